@@ -1,0 +1,1 @@
+"""Fine-tune language models with differential privacy for the secrets in the text."""

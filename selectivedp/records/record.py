@@ -1,0 +1,49 @@
+"""Records, and the privacy units that they form."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from selectivedp.spans import Span
+
+
+class Turn(NamedTuple):
+    """A chat message whose content is `text[start:end]` of its record."""
+
+    role: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Record:
+    """One row of the input. It has no `repr`, so that logs and tracebacks cannot quote it.
+
+    Chat messages become one text of "role: content" lines, and `turns` locates the contents.
+    `spans` are sorted and disjoint, and in a chat each lies within one turn.
+    """
+
+    text: str
+    unit: str | None = None
+    spans: tuple[Span, ...] = ()
+    turns: tuple[Turn, ...] = ()
+
+    def messages(self) -> list[dict[str, str]]:
+        """The chat as a chat template takes it; empty for plain text."""
+        return [{"role": role, "content": self.text[start:end]} for role, start, end in self.turns]
+
+
+Unit = Sequence[Record]
+
+
+def unit_indices(records: Iterable[Record]) -> list[list[int]]:
+    """Positions of each privacy unit's records, in order of first appearance."""
+    units: dict[str | int, list[int]] = {}
+    for index, record in enumerate(records):
+        units.setdefault(index if record.unit is None else record.unit, []).append(index)
+    return list(units.values())
+
+
+def group_units(records: Sequence[Record]) -> list[Unit]:
+    """Records that share a `unit` form one privacy unit; any other record is its own."""
+    return [[records[index] for index in indices] for indices in unit_indices(records)]
