@@ -1,0 +1,52 @@
+"""The Detector protocol, and the windows through which detectors read long texts."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Protocol, runtime_checkable
+
+from selectivedp.spans import Span, merge_spans
+
+WINDOW = 4000
+OVERLAP = 300
+WINDOWS_AT_ONCE = 512
+
+
+@runtime_checkable
+class Detector(Protocol):
+    """Marks secrets. A text's spans must not depend on the other texts of the call."""
+
+    name: str
+
+    def detect(self, texts: Sequence[str]) -> list[list[Span]]:
+        """The spans of each text, in order. Raises if any text could not be examined whole."""
+
+
+def windows(text: str) -> Iterator[tuple[int, int]]:
+    """Cover a text with ranges that overlap by at least OVERLAP, cut at lines or else words."""
+    start = 0
+    while len(text) - start > WINDOW:
+        end = _break_before(text, start + WINDOW)
+        yield start, end
+        start = _break_before(text, end - OVERLAP)
+    yield start, len(text)
+
+
+def _break_before(text: str, position: int) -> int:
+    for separator in "\n ":
+        found = text.rfind(separator, position - OVERLAP, position)
+        if found >= 0:
+            return found + 1
+    return position
+
+
+def detect_in_windows(
+    texts: Sequence[str], find: Callable[[list[str]], Iterable[Iterable[Span]]]
+) -> list[list[Span]]:
+    """Run `find` on batches of windows, and give each text the union of its windows' spans."""
+    found: list[list[Span]] = [[] for _ in texts]
+    places = ((index, *window) for index, text in enumerate(texts) for window in windows(text))
+    while batch := list(islice(places, WINDOWS_AT_ONCE)):
+        results = find([texts[index][start:end] for index, start, end in batch])
+        for (index, offset, _), spans in zip(batch, results, strict=True):
+            found[index] += (Span(offset + s.start, offset + s.end, s.label) for s in spans)
+    return [merge_spans(spans) for spans in found]
