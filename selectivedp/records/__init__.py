@@ -1,5 +1,18 @@
 """Reading files and datasets into records and privacy units."""
 
+from selectivedp.records.content import add_spans
+from selectivedp.records.load import Source, load_records
 from selectivedp.records.record import Record, Turn, Unit, group_units, unit_indices
+from selectivedp.records.split import split_units
 
-__all__ = ["Record", "Turn", "Unit", "group_units", "unit_indices"]
+__all__ = [
+    "Record",
+    "Source",
+    "Turn",
+    "Unit",
+    "add_spans",
+    "group_units",
+    "load_records",
+    "split_units",
+    "unit_indices",
+]

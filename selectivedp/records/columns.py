@@ -1,0 +1,156 @@
+"""Which column of a row means what, and the record that the row makes."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from selectivedp.errors import InputError
+from selectivedp.records.content import add_spans, parse_chat, parse_spans, parse_text
+from selectivedp.records.occurrences import find_values
+from selectivedp.records.record import Record
+from selectivedp.records.rows import Row, parse_json, plain
+
+_LIST_OF_OBJECTS = re.compile(r"\s*\[\s*[{\]]")
+
+
+class Layout(NamedTuple):
+    """Positions among a row's cells."""
+
+    text: tuple[int, ...]
+    unit: int | None = None
+    spans: int | None = None
+    secrets: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that the user named. Their case, spaces and hyphens do not matter."""
+
+    text: str | None = None
+    unit: str | None = None
+    secrets: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, text: str | None, unit: str | None, secrets: Iterable[str]) -> "Columns":
+        return cls(text, unit, tuple(secrets.split(",") if isinstance(secrets, str) else secrets))
+
+    def is_text(self, name: str) -> bool:
+        return label_of(name) in ([label_of(self.text)] if self.text else ["TEXT", "MESSAGES"])
+
+    def uses(self, name: str) -> bool:
+        others = ("spans", self.unit or "spans", *self.secrets)
+        return self.is_text(name) or label_of(name) in map(label_of, others)
+
+    def wanted_text(self) -> str:
+        if self.text:
+            return f"a column {self.text!r}"
+        return "a column 'text' or 'messages' (name another with --text-column)"
+
+    def layout(self, row: Row) -> Layout:
+        """Where the row's columns are; `text` is the one cell that holds its text."""
+        try:
+            layout = _layout(self, row.names)
+        except InputError as error:
+            raise InputError(f"{row.place}: {error}") from None
+        if len(layout.text) == 1:
+            return layout
+        filled = tuple(index for index in layout.text if plain(row.cells[index]))
+        if len(filled) > 1:
+            raise InputError(f"{row.place}: both 'text' and 'messages'; choose with --text-column")
+        return layout._replace(text=filled or layout.text[:1])
+
+    def record(self, row: Row) -> Record:
+        layout = self.layout(row)
+        content = content_of(row, layout)
+        is_chat = isinstance(content, list | tuple)
+        record = parse_chat(content, row.place) if is_chat else parse_text(content, row.place)
+        if layout.unit is not None:
+            record = replace(record, unit=unit_name(row.cells[layout.unit], row.place))
+        spans = []
+        if layout.spans is not None:
+            spans += parse_spans(row.cells[layout.spans], len(record.text), row.place)
+        if layout.secrets:
+            values = [
+                (value, label_of(row.names[index]))
+                for index in layout.secrets
+                for value in cell_values(row.cells[index])
+            ]
+            spans += find_values(record.text, values)
+        return add_spans(record, spans)
+
+
+@functools.lru_cache(maxsize=1024)
+def label_of(name: str) -> str:
+    """A column's name as a span label: " Order id" is ORDER_ID."""
+    return "_".join(re.split(r"[\s_-]+", unicodedata.normalize("NFKC", name).strip())).upper()
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
+    def find(wanted: str) -> int | None:
+        found = [index for index, name in enumerate(names) if name == wanted] or [
+            index for index, name in enumerate(names) if label_of(name) == label_of(wanted)
+        ]
+        if len(found) > 1:
+            raise InputError(f"several columns are named {wanted!r}")
+        return found[0] if found else None
+
+    def missing(wanted: str) -> InputError:
+        listed = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
+        return InputError(f"expected {wanted}; the columns are {listed}")
+
+    def require(wanted: str) -> int:
+        if (index := find(wanted)) is None:
+            raise missing(f"a column {wanted!r}")
+        return index
+
+    found = [find(name) for name in ([columns.text] if columns.text else ["text", "messages"])]
+    text = tuple(index for index in found if index is not None) if names else (0,)
+    if not text:
+        raise missing(columns.wanted_text())
+    secrets = tuple(map(require, columns.secrets))
+    return Layout(text, require(columns.unit) if columns.unit else None, find("spans"), secrets)
+
+
+def content_of(row: Row, layout: Layout) -> Any:
+    """The row's text, or its messages, which a cell may hold as JSON."""
+    content = plain(row.cells[layout.text[0]])
+    if isinstance(content, str) and row.names and _LIST_OF_OBJECTS.match(content):
+        label = label_of(row.names[layout.text[0]])
+        if label == "MESSAGES" or (label != "TEXT" and '"role"' in content):
+            return parse_json(content, f"{row.place}, messages")
+    return content
+
+
+def _scalar_text(cell: Any) -> str:
+    """Spreadsheets and pandas turn 7 into 7.0 or " 7"; all are "7", and "007" is not."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="backslashreplace")
+    elif isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(cell).strip())
+
+
+def unit_name(cell: Any, place: str) -> str:
+    """One spelling for all the ways in which a file can hold the same id."""
+    cell = plain(cell)
+    if isinstance(cell, dict | list | tuple):
+        raise InputError(f"{place}: the unit must be one name or number")
+    if cell is None or not (name := _scalar_text(cell)):
+        raise InputError(f"{place}: the unit cell is empty; every record needs a unit")
+    return unicodedata.normalize("NFC", name)
+
+
+def cell_values(cell: Any) -> list[str]:
+    """The values in a cell, which may be a list or an object, as text."""
+    values, pending = [], [cell]
+    while pending:
+        cell = plain(pending.pop())
+        if isinstance(cell, dict | list | tuple):
+            pending += cell.values() if isinstance(cell, dict) else cell
+        elif cell is not None:
+            values.append(_scalar_text(cell))
+    return values

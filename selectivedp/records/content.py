@@ -1,0 +1,110 @@
+"""A record's content: its text or chat messages, and the spans that come with it."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from selectivedp.errors import InputError
+from selectivedp.records.record import Record, Turn
+from selectivedp.records.rows import SURROGATE, parse_json, plain
+from selectivedp.spans import Span, merge_spans
+
+# Fields in which a message says something that is not in its content.
+_UNREAD_FIELDS = ("tool_calls", "function_call", "refusal", "reasoning_content", "thinking")
+
+
+def parse_text(content: Any, place: str) -> Record:
+    """Plain text. A missing one is empty: the row still counts, so that positions hold."""
+    if content is None:
+        return Record("")
+    if not isinstance(content, str):
+        kind = type(content).__name__
+        raise InputError(f"{place}: expected text or a list of messages, found {kind}")
+    # Half of an emoji, as exports that cut texts short leave it, crashes tokenizers.
+    return Record(content if content.isascii() else SURROGATE.sub("\ufffd", content))
+
+
+def parse_chat(messages: Sequence[Any], place: str) -> Record:
+    """Messages with a `role` and a `content`, and perhaps `spans` within that content."""
+    turns, spans = [], []
+    for number, message in enumerate(messages, 1):
+        where = f"{place}, message {number}"
+        if not isinstance(message, Mapping) or not isinstance(role := message.get("role"), str):
+            raise InputError(f"{where}: expected an object with a 'role' and a 'content'")
+        for field in _UNREAD_FIELDS:
+            if plain(message.get(field)):
+                raise InputError(f"{where}: {field!r} would be lost; move it into 'content'")
+        if "content" not in message:
+            raise InputError(f"{where}: no 'content'")
+        content = _message_text(plain(message["content"]), where)
+        turns.append((parse_text(role, where).text, content))
+        spans.append(parse_spans(message.get("spans"), len(content), where))
+    return join_turns(turns, spans)
+
+
+def join_turns(messages: Iterable[tuple[str, str]], spans: Iterable[Iterable[Span]]) -> Record:
+    """The chat of these roles and contents, given the spans within each content."""
+    lines, turns, shifted, offset = [], [], [], 0
+    for (role, content), within in zip(messages, spans, strict=True):
+        start = offset + len(role) + 2
+        lines.append(f"{role}: {content}")
+        turns.append(Turn(role, start, start + len(content)))
+        shifted += [Span(span.start + start, span.end + start, span.label) for span in within]
+        offset = turns[-1].end + 1
+    return Record("\n".join(lines), spans=tuple(merge_spans(shifted)), turns=tuple(turns))
+
+
+def _message_text(content: Any, place: str) -> str:
+    if isinstance(content, list | tuple):
+        parts = [part.get("text") if isinstance(part, Mapping) else part for part in content]
+        if not all(isinstance(part, str) for part in parts):
+            raise InputError(f"{place}: a part of the content is not text, and would be lost")
+        content = "\n".join(map(str, parts))
+    return parse_text(content, place).text
+
+
+def parse_spans(cell: Any, length: int, place: str) -> list[Span]:
+    """Spans of a text of this length: objects or [start, end, label] lists, perhaps as JSON."""
+    cell = plain(cell)
+    if isinstance(cell, str):
+        cell = parse_json(cell, f"{place}, spans") if cell.strip() else None
+    if cell is None:
+        return []
+    if not isinstance(cell, list | tuple):
+        raise InputError(f"{place}: 'spans' must be a list")
+    return [_parse_span(item, length, f"{place}, span {n}") for n, item in enumerate(cell, 1)]
+
+
+def _parse_span(item: Any, length: int, place: str) -> Span:
+    item = plain(item)
+    if isinstance(item, Mapping):
+        item = item.get("start"), item.get("end"), item.get("label")
+    if not isinstance(item, list | tuple) or len(item) not in (2, 3):
+        raise InputError(f"{place}: expected 'start', 'end' and 'label'")
+    start, end, label, *_ = *map(plain, item), None
+    if not all(type(offset) in (int, float) and offset % 1 == 0 for offset in (start, end)):
+        raise InputError(f"{place}: 'start' and 'end' must be whole numbers")
+    if not 0 <= start < end <= length:
+        raise InputError(f"{place}: empty or outside the text; offsets count code points from 0")
+    if not isinstance(label, str | None):
+        raise InputError(f"{place}: the label must be text")
+    return Span(int(start), int(end), label or "SECRET")
+
+
+def add_spans(record: Record, spans: Sequence[Span]) -> Record:
+    """The record with more spans. In a chat they are cut to the contents of its turns."""
+    if not spans:
+        return record
+    merged = merge_spans([*record.spans, *spans])
+    if record.turns:
+        merged = [part for span in merged for part in _within_turns(span, record.turns)]
+    return replace(record, spans=tuple(merged))
+
+
+def _within_turns(span: Span, turns: Sequence[Turn]) -> Iterable[Span]:
+    index = bisect_right(turns, span.start, key=lambda turn: turn.end)
+    while index < len(turns) and (turn := turns[index]).start < span.end:
+        if turn.start < turn.end:
+            yield Span(max(span.start, turn.start), min(span.end, turn.end), span.label)
+        index += 1

@@ -1,0 +1,114 @@
+"""CSV and TSV files, as spreadsheets and scripts save them."""
+
+import csv
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from selectivedp.errors import InputError
+from selectivedp.records.columns import Columns
+from selectivedp.records.rows import MAX_LINE_CHARACTERS, Row, read_lines
+
+MAX_TITLE_ROWS = 50
+NO_DELIMITER = "\x1f"  # in a table of one column, a comma is part of the text
+
+
+@dataclass(frozen=True)
+class DelimitedFile:
+    """A table, and how it is written."""
+
+    path: Path
+    delimiter: str
+    quoted: bool = True
+    padded: bool = False  # a space follows each delimiter
+    header: tuple[str, ...] = ()
+    header_line: int = 0
+    text_cells: int = 0  # a shorter row has no cell for its text
+
+    @classmethod
+    def open(cls, path: Path, columns: Columns) -> "DelimitedFile":
+        """Find the header: the delimiter is the one that makes the text column appear."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+        delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+        tables = (cls(path, delimiter)._with_header(columns.is_text) for delimiter in delimiters)
+        table = max(tables, key=lambda table: len(table.header))
+        if not table.header:
+            raise InputError(f"{path}: no header row has {columns.wanted_text()}")
+        if table.delimiter == "\t" and table._has_stray_quotes():
+            table = replace(table, quoted=False)
+        return replace(table, delimiter=NO_DELIMITER) if len(table.header) == 1 else table
+
+    def rows(self) -> Iterator[Row]:
+        width = len(self.header)
+        for line, cells in self._body():
+            place = f"{self.path}, line {line}"
+            if _filled(cells[width:]) or len(cells) < self.text_cells:
+                raise InputError(
+                    f"{place}: {len(cells)} cells under a header of {width}; "
+                    "put quotes around cells that hold the delimiter or a line break"
+                )
+            yield Row(place, self.header, cells[:width] + [""] * (width - len(cells)))
+
+    def _parse(self, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+        """Each row's cells, with the line where it starts."""
+        reader = csv.reader(
+            read_lines(self.path),
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=self.padded,
+            strict=strict,
+        )
+        line = 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error:
+            raise InputError(
+                f"{self.path}, line {line}: a quoted cell is not closed, or has an undoubled quote"
+            ) from None
+
+    def _body(self) -> Iterator[tuple[int, list[str]]]:
+        """The rows below the header. Empty ones are spacing, but a lone "" is an empty text."""
+        for line, cells in self._parse():
+            if line > self.header_line and (_filled(cells) or cells == [""]):
+                yield line, cells
+
+    def _with_header(self, is_text: Callable[[str], bool]) -> "DelimitedFile":
+        above: list[int] = []
+        for line, cells in islice(self._parse(strict=False), MAX_TITLE_ROWS + 1):
+            names = [cell.strip().strip('"') if cell[:1] == " " else cell for cell in cells]
+            found = [index for index, name in enumerate(names) if is_text(name)]
+            if found and _is_title(above, _filled(cells)):
+                padded = len(cells) > 1 and cells[0][:1] != " "
+                return replace(
+                    self,
+                    padded=padded and all(cell[:1] == " " for cell in cells[1:]),
+                    header=tuple(names),
+                    header_line=line,
+                    text_cells=found[0] + 1,
+                )
+            above.append(_filled(cells))
+        return self
+
+    def _has_stray_quotes(self) -> bool:
+        """Many TSV files have no quoting: there, a quote would swallow the rows after it."""
+        widths = [len(cells) for _, cells in replace(self, quoted=False)._body()]
+        a_row_per_line = all(width == len(self.header) for width in widths)
+        with suppress(InputError):
+            rows = sum(1 for _ in self._body())
+            return a_row_per_line and rows < len(widths) and len(self.header) > 1
+        return a_row_per_line
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _is_title(above: list[int], width: int) -> bool:
+    """Whether rows with these numbers of cells are a title, and not data, above such a header."""
+    widest = max(above, default=0)
+    set_apart = not above or above[-1] == 0
+    return widest <= max(width - 1, 1) if set_apart else widest <= 1 < width

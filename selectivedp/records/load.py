@@ -1,0 +1,61 @@
+"""From a file or a dataset to records."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from selectivedp.errors import InputError
+from selectivedp.files import StrPath
+from selectivedp.records.columns import Columns
+from selectivedp.records.formats import open_file
+from selectivedp.records.record import Record
+from selectivedp.records.rows import Row
+
+Source = StrPath | Iterable[Any]
+
+
+def load_records(
+    source: Source,
+    *,
+    text_column: str | None = None,
+    unit_column: str | None = None,
+    secret_columns: Iterable[str] = (),
+) -> list[Record]:
+    """One record for each row of a file, a list, a DataFrame or a `datasets.Dataset`, in order.
+
+    A row's own `spans` and the values of its secret columns are in `Record.spans`.
+    """
+    return list(read_records(source, Columns.of(text_column, unit_column, secret_columns)))
+
+
+def read_records(source: Source, columns: Columns) -> Iterator[Record]:
+    """Stream the records of a source; one that turns out to have no text is an error."""
+    if isinstance(source, str | os.PathLike):
+        name, rows = str(source), open_file(source, columns).rows()
+        records = map(columns.record, rows)
+    else:
+        name = "the dataset"
+        records = (
+            row if isinstance(row, Record) else columns.record(row) for row in _rows_of(source)
+        )
+    has_text = False
+    for record in records:
+        has_text = has_text or bool(record.text.strip())
+        yield record
+    if not has_text:
+        raise InputError(f"{name} has no records with text")
+
+
+def _rows_of(source: Any) -> Iterator[Any]:
+    if hasattr(source, "itertuples"):  # a DataFrame; iterating over it would give its header
+        names = tuple(map(str, source.columns))
+        for number, cells in enumerate(source.itertuples(index=False, name=None), 1):
+            yield Row(f"row {number}", names, list(cells))
+    elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+        raise InputError(
+            "expected a path, a list of records, a DataFrame or one split of a dataset, "
+            f"found {type(source).__name__}"
+        )
+    else:
+        for number, item in enumerate(source, 1):
+            yield item if isinstance(item, Record) else Row.of(f"record {number}", item)

@@ -1,0 +1,132 @@
+"""Made-up values that read naturally where a secret with some label stood."""
+
+import calendar
+import functools
+import random
+import re
+import string
+from collections.abc import Callable
+from typing import Any
+
+# Kinds of value: the labels that mean each, and its forms. A form listed twice is twice as likely.
+# The first kind with a word of the label wins, so EMAIL_ADDRESS is an e-mail address and
+# COMPANY_NAME a company. In a form, {name} is one of `_PARTS` or else a method of Faker,
+# # is a digit, % a digit from 1 to 9, ^ a capital and ? a small letter.
+_KINDS: dict[str, str] = {
+    "EMAIL MAIL": "{user_name}@{free_email_domain}|{user_name}@{free_email_domain}"
+    "|{user_name}@{domain_name}",
+    "IP IPV4 IPV6": "{byte}.{byte}.{byte}.{byte}",
+    "MAC": "{mac_address}",
+    "URL URI WEBSITE SITE DOMAIN LINK": "{url}|www.{domain_name}|https://{domain_name}/{word}",
+    "PHONE TELEPHONE TEL MOBILE CELL FAX": "(%##) %##-####|%##-%##-####|%##-%##-####|%#########"
+    "|+1 %## %## ####|+%# %## ### ####",
+    "CARD CREDITCARD CC": "{credit_card_number}|4### #### #### ####|5###-####-####-####",
+    "IBAN": "{iban}",
+    "SSN": "{ssn}",
+    "ZIP ZIPCODE POSTCODE POSTAL": "{postcode}",
+    "PIN CVV CVC OTP": "####|####|######",
+    "PASSWORD PASSWD PASSPHRASE PASS PWD": "{word}%#|{Word}%##!|??#^?#??^#|{word}-{word}-{word}",
+    "KEY TOKEN CRYPTO HASH": "{key}",
+    "USERNAME USER_NAME LOGIN HANDLE NICKNAME": "{user_name}",
+    "ID IDENTIFIER ACCOUNT ORDER REFERENCE REF CODE TRACKING PASSPORT LICENSE LICENCE BANK ITIN "
+    "NHS MRN SERIAL TICKET INVOICE": "%#########|%#######|%#####|^^^####^|^^#^#^^##^|^^-######"
+    "|%##-#####-####",
+    "DATE DOB BIRTHDAY BIRTH BIRTHDATE DATETIME": "{month} {day}|{month} {day}, {year}"
+    "|{day} {month} {year}|{month_number}/{day}/{year}|{iso_date}|{month} {year}|{weekday}|{year}",
+    "TIME": "{hour}:{minute} am|{hour}:{minute} pm|{hour}:{minute}|{hour} pm|{hour}am",
+    "YEAR": "{year}",
+    "MONEY PRICE AMOUNT SALARY BALANCE COST": "$%#|$%#|$%##|$%#.##|$%,###|%# dollars",
+    "PERCENT": "%#{percent}|%{percent}|%# percent",
+    "ORDINAL": "first|second|third|fourth|fifth|tenth",
+    "AGE": "{age}",
+    "ADDRESS STREET": "{street_address}|{street_address}, {city}"
+    "|{street_address}, {city}, {state_abbr} {postcode}",
+    "CITY TOWN": "{city}",
+    "STATE PROVINCE": "{state}",
+    "COUNTRY": "{country}",
+    "LOCATION LOC GPE PLACE FAC FACILITY REGION": "{city}|{city}|{state}|{country}",
+    "ORG ORGANIZATION ORGANISATION COMPANY CORPORATION EMPLOYER GROUP": "{company}"
+    "|{last_name} {company_suffix}|{Word}",
+    "NORP NRP NATIONALITY LANGUAGE": "French|German|Italian|Spanish|Polish|Greek|Turkish|Korean"
+    "|Japanese|Chinese|Thai|Russian|Dutch|Swedish",
+    "JOB OCCUPATION PROFESSION TITLE": "{job}",
+    "FIRST FIRSTNAME GIVEN GIVENNAME FORENAME": "{first_name}",
+    "LAST LASTNAME SURNAME FAMILY": "{last_name}",
+    "NUMBER NUM NO CARDINAL QUANTITY DIGITS": "%|%|%|%#|%#|%#|%##|%###|%####|%#########",
+    "FULL FULLNAME": "{first_name} {last_name}",
+    "PERSON PER CUSTOMER CLIENT PATIENT USER AGENT": "{first_name}|{first_name} {last_name}",
+    "NAME PROPN MISC": "{first_name}|{first_name}|{last_name}|{first_name} {last_name}|{Word}",
+    "PRODUCT EVENT WORK LAW": "{Word}|{Word} {Word}",
+    "PRON PRONOUN": "I|you|he|she|it|we|they",
+    "VERB ROOT": "{verb}",
+    "WORD NOUN SUBJ SUBJECT OBJ OBJECT": "{word}",
+}
+_ANY_KIND = "{word}|{word}|{first_name}|{first_name} {last_name}|%#|%####|^^^####^"
+_SLOT = re.compile(r"\{(\w+)\}|[#%^?]")
+
+
+@functools.cache
+def _words(*parts_of_speech: str) -> list[str]:
+    """Faker's English words, without its list of the commonest ones."""
+    from faker.providers.lorem.en_US import Provider
+
+    words = {word for part in parts_of_speech for word in Provider.parts_of_speech[part]}
+    return sorted(word for word in words - set(Provider.word_list) if word.isalpha())
+
+
+# Faker's own dates end today, so the same stream would give other fakes tomorrow.
+_PARTS: dict[str, Callable[[random.Random], object]] = {
+    "#": lambda rng: rng.randrange(10),
+    "%": lambda rng: rng.randint(1, 9),
+    "^": lambda rng: rng.choice(string.ascii_uppercase),
+    "?": lambda rng: rng.choice(string.ascii_lowercase),
+    "percent": lambda rng: "%",
+    "age": lambda rng: rng.randint(18, 90),
+    "byte": lambda rng: rng.randint(1, 254),
+    "key": lambda rng: f"{rng.getrandbits(96):024x}",
+    "word": lambda rng: rng.choice(_words("noun", "adjective")),
+    "Word": lambda rng: rng.choice(_words("noun")).capitalize(),
+    "verb": lambda rng: rng.choice(_words("verb")),
+    "year": lambda rng: rng.randint(1950, 2025),
+    "month": lambda rng: calendar.month_name[rng.randint(1, 12)],
+    "month_number": lambda rng: rng.randint(1, 12),
+    "day": lambda rng: rng.randint(1, 28),
+    "weekday": lambda rng: calendar.day_name[rng.randrange(7)],
+    "iso_date": lambda rng: (
+        f"{rng.randint(1950, 2025)}-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}"
+    ),
+    "hour": lambda rng: rng.randint(1, 12),
+    "minute": lambda rng: f"{rng.randrange(0, 60, 5):02}",
+}
+
+
+@functools.lru_cache(maxsize=1024)
+def _forms(label: str) -> list[str]:
+    words = re.findall("[A-Z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", label).upper())
+    names = {*words, "_".join(words)}
+    matches = (forms for labels, forms in _KINDS.items() if names.intersection(labels.split()))
+    return next(matches, _ANY_KIND).split("|")
+
+
+class Fakes:
+    """Replaces a secret with a made-up value, which depends on the label and `rng` alone.
+
+    It knows the labels of this package, spaCy and Presidio, and usual column names. Any other
+    label gets a word, a name, a number or an id.
+    """
+
+    @functools.cached_property
+    def _faker(self) -> Any:
+        from faker import Factory
+
+        return Factory.create("en_US", use_weighting=False)
+
+    def __call__(self, label: str, rng: random.Random) -> str:
+        def fill(slot: re.Match[str]) -> str:
+            name = slot[1] or slot[0]
+            if name in _PARTS:
+                return str(_PARTS[name](rng))
+            self._faker.random = rng
+            return self._faker.format(name)
+
+        return _SLOT.sub(fill, rng.choice(_forms(label)))
