@@ -1,0 +1,66 @@
+"""Noise and sampling from the operating system's entropy. Neither can be seeded or saved."""
+
+import math
+import os
+import secrets
+from typing import NoReturn
+
+import numpy as np
+import torch
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from torch import Tensor
+
+_BLOCK = 1 << 18  # values drawn at a time, so that the work stays in cache
+
+
+class Entropy:
+    """The randomness that the guarantee rests on: AES-256 in counter mode, rekeyed at each use.
+
+    Noise for a GPU comes from its own faster Philox generator, with 64 fresh bits for each
+    tensor, unless `secure` is set.
+    """
+
+    def __init__(self, secure: bool = False) -> None:
+        self.secure = secure
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("the state of the noise must never be saved")
+
+    def source(self, device: torch.device) -> str:
+        """The name of the generator that makes noise for this device."""
+        return "philox" if device.type == "cuda" and not self.secure else "aes-256-ctr"
+
+    def poisson_sample(self, population: int, rate: float) -> list[int]:
+        """Indices below `population`, each included independently with probability `rate`."""
+        uniform = (_Keystream().words(population).view(np.uint64) >> np.uint64(11)) + 1
+        return np.flatnonzero(uniform <= rate * 2.0**53).tolist()
+
+    def add_noise(self, tensor: Tensor, std: float) -> None:
+        """Add independent N(0, std^2) noise to each element of a contiguous tensor."""
+        if self.source(tensor.device) == "philox":
+            generator = torch.Generator(tensor.device).manual_seed(secrets.randbits(64))
+            tensor.add_(torch.empty_like(tensor).normal_(generator=generator), alpha=std)
+            return
+        stream = _Keystream()
+        for block in tensor.view(-1).split(_BLOCK):
+            # Box-Muller. A 63-bit radius reaches 9.3 deviations; torch's own float32 draws stop
+            # at 5.8, which is too close for a delta of 1e-6.
+            pairs = (len(block) + 1) // 2
+            words = torch.from_numpy(stream.words(pairs + (pairs + 1) // 2)).to(block.device)
+            uniform = words[:pairs].to(block.dtype).abs_().add_(0.5).mul_(2.0**-63)
+            radius = uniform.log_().mul_(-2).sqrt_()
+            angle = words[pairs:].view(torch.int32)[:pairs].to(block.dtype).mul_(math.pi * 2.0**-31)
+            rest = len(block) - pairs
+            block[:pairs].addcmul_(radius, angle.cos(), value=std)
+            block[pairs:].addcmul_(radius[:rest], angle[:rest].sin_(), value=std)
+
+
+class _Keystream:
+    def __init__(self) -> None:
+        self._cipher = Cipher(algorithms.AES(os.urandom(32)), modes.CTR(bytes(16))).encryptor()
+
+    def words(self, count: int) -> np.ndarray:
+        """`count` uniform 64-bit integers."""
+        words = np.empty(count + 2, dtype=np.int64)  # the cipher wants a spare block
+        self._cipher.update_into(bytes(8 * count), words.data.cast("B"))
+        return words[:count]
