@@ -1,8 +1,9 @@
 """Reading files and datasets into records and privacy units."""
 
 from selectivedp.records.content import add_spans
-from selectivedp.records.load import Source, load_records
+from selectivedp.records.load import Source, load_labelled, load_records
 from selectivedp.records.record import Record, Turn, Unit, group_units, unit_indices
+from selectivedp.records.spans_file import attach_spans, spans_detector
 from selectivedp.records.split import split_units
 
 __all__ = [
@@ -11,8 +12,11 @@ __all__ = [
     "Turn",
     "Unit",
     "add_spans",
+    "attach_spans",
     "group_units",
+    "load_labelled",
     "load_records",
+    "spans_detector",
     "split_units",
     "unit_indices",
 ]

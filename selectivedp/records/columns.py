@@ -32,6 +32,7 @@ class Columns:
     text: str | None = None
     unit: str | None = None
     secrets: tuple[str, ...] = ()
+    needs_spans: bool = False
 
     @classmethod
     def of(cls, text: str | None, unit: str | None, secrets: Iterable[str]) -> "Columns":
@@ -112,7 +113,10 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
     if not text:
         raise missing(columns.wanted_text())
     secrets = tuple(map(require, columns.secrets))
-    return Layout(text, require(columns.unit) if columns.unit else None, find("spans"), secrets)
+    unit = require(columns.unit) if columns.unit else None
+    if set(text) & {*secrets, unit}:
+        raise InputError("the text column cannot also be the unit or a secret column")
+    return Layout(text, unit, require("spans") if columns.needs_spans else find("spans"), secrets)
 
 
 def content_of(row: Row, layout: Layout) -> Any:

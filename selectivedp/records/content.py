@@ -1,7 +1,7 @@
 """A record's content: its text or chat messages, and the spans that come with it."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +27,7 @@ def parse_text(content: Any, place: str) -> Record:
 
 def parse_chat(messages: Sequence[Any], place: str) -> Record:
     """Messages with a `role` and a `content`, and perhaps `spans` within that content."""
-    turns, spans = [], []
+    roles, contents = [], []
     for number, message in enumerate(messages, 1):
         where = f"{place}, message {number}"
         if not isinstance(message, Mapping) or not isinstance(role := message.get("role"), str):
@@ -37,31 +37,43 @@ def parse_chat(messages: Sequence[Any], place: str) -> Record:
                 raise InputError(f"{where}: {field!r} would be lost; move it into 'content'")
         if "content" not in message:
             raise InputError(f"{where}: no 'content'")
-        content = _message_text(plain(message["content"]), where)
-        turns.append((parse_text(role, where).text, content))
-        spans.append(parse_spans(message.get("spans"), len(content), where))
-    return join_turns(turns, spans)
+        content = _message_content(plain(message["content"]), where)
+        spans = parse_spans(message.get("spans"), len(content.text), where)
+        roles.append(parse_text(role, where).text)
+        contents.append(add_spans(content, spans))
+    return join_turns(roles, contents)
 
 
-def join_turns(messages: Iterable[tuple[str, str]], spans: Iterable[Iterable[Span]]) -> Record:
-    """The chat of these roles and contents, given the spans within each content."""
-    lines, turns, shifted, offset = [], [], [], 0
-    for (role, content), within in zip(messages, spans, strict=True):
+def join_turns(roles: Iterable[str], contents: Iterable[Record]) -> Record:
+    """The chat in which these roles say these contents."""
+    lines, turns, spans, offset = [], [], [], 0
+    for role, content in zip(roles, contents, strict=True):
         start = offset + len(role) + 2
-        lines.append(f"{role}: {content}")
-        turns.append(Turn(role, start, start + len(content)))
-        shifted += [Span(span.start + start, span.end + start, span.label) for span in within]
+        lines.append(f"{role}: {content.text}")
+        turns.append(Turn(role, start, start + len(content.text)))
+        spans += shift_spans(content.spans, start)
         offset = turns[-1].end + 1
-    return Record("\n".join(lines), spans=tuple(merge_spans(shifted)), turns=tuple(turns))
+    return Record("\n".join(lines), spans=tuple(spans), turns=tuple(turns))
 
 
-def _message_text(content: Any, place: str) -> str:
+def split_turns(chat: Record) -> Iterator[Record]:
+    """The content of each turn, with its own spans."""
+    for _, start, end in chat.turns:
+        first, last = (bisect_right(chat.spans, at, key=lambda s: s.end) for at in (start, end))
+        yield Record(chat.text[start:end], spans=shift_spans(chat.spans[first:last], -start))
+
+
+def shift_spans(spans: Iterable[Span], by: int) -> tuple[Span, ...]:
+    return tuple(Span(start + by, end + by, label) for start, end, label in spans)
+
+
+def _message_content(content: Any, place: str) -> Record:
     if isinstance(content, list | tuple):
         parts = [part.get("text") if isinstance(part, Mapping) else part for part in content]
         if not all(isinstance(part, str) for part in parts):
             raise InputError(f"{place}: a part of the content is not text, and would be lost")
         content = "\n".join(map(str, parts))
-    return parse_text(content, place).text
+    return parse_text(content, place)
 
 
 def parse_spans(cell: Any, length: int, place: str) -> list[Span]:

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.records.columns import Columns
 from selectivedp.records.formats import open_file
+from selectivedp.records.markup import is_marked, load_marked
 from selectivedp.records.record import Record
 from selectivedp.records.rows import Row
 
@@ -26,6 +28,19 @@ def load_records(
     A row's own `spans` and the values of its secret columns are in `Record.spans`.
     """
     return list(read_records(source, Columns.of(text_column, unit_column, secret_columns)))
+
+
+def load_labelled(
+    source: Source, *, text_column: str | None = None, unit_column: str | None = None
+) -> list[Record]:
+    """Records whose spans are the true secrets.
+
+    The source is a corrected file of `selectivedp label`, which brings its own units, or
+    anything that `load_records` reads in which every row has `spans`.
+    """
+    if isinstance(source, str | os.PathLike) and is_marked(Path(source)):
+        return load_marked(Path(source))
+    return list(read_records(source, Columns(text_column, unit_column, needs_spans=True)))
 
 
 def read_records(source: Source, columns: Columns) -> Iterator[Record]:

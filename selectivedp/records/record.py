@@ -1,6 +1,6 @@
 """Records, and the privacy units that they form."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,6 +31,15 @@ class Record:
     def messages(self) -> list[dict[str, str]]:
         """The chat as a chat template takes it; empty for plain text."""
         return [{"role": role, "content": self.text[start:end]} for role, start, end in self.turns]
+
+    def pieces(self) -> Iterator[tuple[str, str | None]]:
+        """The text cut at its spans: each piece with its label, or None outside them."""
+        position = 0
+        for start, end, label in self.spans:
+            yield self.text[position:start], None
+            yield self.text[start:end], label
+            position = end
+        yield self.text[position:], None
 
 
 Unit = Sequence[Record]

@@ -1,0 +1,148 @@
+"""Labelled records as text that a person can correct: secrets are marked {{LABEL|like this}}."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from selectivedp.errors import InputError
+from selectivedp.records.columns import unit_name
+from selectivedp.records.content import join_turns, split_turns
+from selectivedp.records.record import Record
+from selectivedp.records.rows import parse_json, read_lines
+from selectivedp.spans import Span
+
+_TITLE = "# selectivedp labelled sample, format "
+_VERSION = "1"
+_INSTRUCTIONS = """\
+# This file holds secrets. Read all of it: the point is to find what the detector missed.
+# Mark each secret as {{LABEL|the secret}}, or just {{the secret}}. Remove marks that are wrong.
+# Change nothing else. "===" starts a record, "---" a chat message, and a backslash an escape.
+"""
+_RECORD, _MESSAGE = "===", "---"
+
+# Escaped: the markup's own signs, and what editors drop, convert or do not show.
+_SPECIAL = re.compile(
+    r"[\\{}|\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff]"
+)
+_FRAGILE = re.compile(rf"^(?={_RECORD}|{_MESSAGE}).|[^\S\n]$|\n\Z", re.MULTILINE)
+_TOKEN = re.compile(r"\\u([0-9a-f]{4})|\\(.)|(\{\{|\}\}|[{}|\\])")
+
+
+def dump_marked(records: Iterable[tuple[int, Record]]) -> str:
+    """The file for records, each with its position in the data."""
+    blocks = [f"{_TITLE}{_VERSION}\n{_INSTRUCTIONS}"]
+    for index, record in records:
+        unit = {} if record.unit is None else {"unit": record.unit}
+        header = {"record": index + 1, **unit, "check": _checksum(record)}
+        lines = [f"{_RECORD} {json.dumps(header)}"]
+        for turn, content in zip(record.turns, split_turns(record), strict=True):
+            lines += [f"{_MESSAGE} {json.dumps(turn.role, ensure_ascii=False)}", _mark(content)]
+        blocks.append("\n".join(lines if record.turns else [*lines, _mark(record)]) + "\n")
+    return "\n".join(blocks)
+
+
+def is_marked(path: Path) -> bool:
+    """Whether the file starts as `dump_marked` writes it."""
+    is_text = path.is_file() and path.suffix.lower() == ".txt"
+    return is_text and any(line.startswith(_TITLE) for line in islice(read_lines(path), 1))
+
+
+def load_marked(path: Path) -> list[Record]:
+    """Read the file back. A record whose text was changed, apart from marks, is an error."""
+    lines = [(number, line.rstrip()) for number, line in enumerate(read_lines(path), 1)]
+    if lines[0][1] != _TITLE + _VERSION:
+        raise InputError(f"{path} is a labelled sample in a format that this version cannot read")
+    preamble, *blocks = _split(lines, _RECORD)
+    if any(line and not line.startswith("#") for _, line in preamble) or not blocks:
+        raise InputError(f"{path}: expected a line that starts with {_RECORD} after the comments")
+    return [_read_record(block, path) for block in blocks]
+
+
+def _checksum(record: Record) -> str:
+    return f"{zlib.crc32(record.text.encode()):08x}"
+
+
+def _escape(match: re.Match[str]) -> str:
+    sign = match[0]
+    if sign in "\\{}|=-":
+        return f"\\{sign}"
+    return {"\n": r"\n", "\r": r"\r"}.get(sign, f"\\u{ord(sign):04x}")
+
+
+def _mark(record: Record) -> str:
+    pieces = []
+    for text, label in record.pieces():
+        text = _SPECIAL.sub(_escape, text)
+        pieces.append(text if label is None else f"{{{{{_SPECIAL.sub(_escape, label)}|{text}}}}}")
+    return _FRAGILE.sub(_escape, "".join(pieces))
+
+
+_Lines = list[tuple[int, str]]
+
+
+def _split(lines: _Lines, sign: str) -> Iterator[_Lines]:
+    """The lines before the first that starts with the sign, then each such line with its own."""
+    block: _Lines = []
+    for number, line in lines:
+        if line.startswith(sign):
+            yield block
+            block = []
+        block.append((number, line))
+    yield block
+
+
+def _read_record(block: _Lines, path: Path) -> Record:
+    place = f"{path}, line {block[0][0]}"
+    header = parse_json(block[0][1].removeprefix(_RECORD).strip() or "{}", place)
+    body, *messages = _split(block[1:], _MESSAGE)
+    record = _unmark(body, path)
+    roles = [
+        parse_json(line.removeprefix(_MESSAGE), f"{path}, line {number}")
+        for (number, line), *_ in messages
+    ]
+    if not isinstance(header, dict) or not all(isinstance(role, str) for role in roles):
+        raise InputError(f"{place}: a {_RECORD} or {_MESSAGE} line of this record was changed")
+    if messages and record.text:
+        raise InputError(f"{place}: there is text before the first message")
+    if messages:
+        record = join_turns(roles, [_unmark(message[1:], path) for message in messages])
+    if header.get("check", _checksum(record)) != _checksum(record):
+        raise InputError(f"{place}: this record's text was changed; only add or remove marks")
+    return replace(record, unit=unit_name(header["unit"], place)) if "unit" in header else record
+
+
+def _unmark(lines: _Lines, path: Path) -> Record:
+    marked = "\n".join(line for _, line in lines).rstrip("\n")
+
+    def error(offset: int, problem: str) -> InputError:
+        number = lines[0][0] + marked.count("\n", 0, offset)
+        return InputError(f"{path}, line {number}: {problem}; write {{{{LABEL|the secret}}}}")
+
+    characters: list[str] = []
+    spans = []
+    position, opened, start, label = 0, None, 0, None
+    for token in _TOKEN.finditer(marked):
+        characters += marked[position : token.start()]
+        position = token.end()
+        code, escaped, sign = token.groups()
+        if code or escaped:
+            characters += (
+                chr(int(code, 16)) if code else {"n": "\n", "r": "\r"}.get(escaped, escaped)
+            )
+        elif sign == "{{" and opened is None:
+            opened, start, label = token.start(), len(characters), None
+        elif sign == "|" and opened is not None and label is None:
+            label = "".join(characters[start:]).strip()
+            del characters[start:]
+        elif sign == "}}" and opened is not None and start < len(characters):
+            spans.append(Span(start, len(characters), label or "SECRET"))
+            opened = None
+        else:
+            raise error(token.start(), f"unexpected {sign}")
+    if opened is not None:
+        raise error(opened, "a mark is not closed")
+    return Record("".join(characters) + marked[position:], spans=tuple(spans))
