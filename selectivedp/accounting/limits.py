@@ -1,0 +1,37 @@
+"""The ranges that the accountant accepts."""
+
+import math
+from numbers import Integral, Real
+
+from selectivedp.errors import InputError
+
+MIN_EPSILON = 1e-3
+MIN_DELTA = 1e-20
+MAX_STEPS = 10**8
+
+
+def check_epsilon(epsilon: float) -> None:
+    """Refuse a target that no run could be calibrated to."""
+    if not (is_number(epsilon) and epsilon >= MIN_EPSILON):
+        raise InputError(
+            f"epsilon must be a finite number of at least {MIN_EPSILON:g}, not {epsilon!r}"
+        )
+
+
+def check_delta(delta: float) -> None:
+    """Refuse a delta that is no small probability."""
+    if not (is_number(delta) and MIN_DELTA <= delta < 1):
+        raise InputError(f"delta must be at least {MIN_DELTA:g} and below 1, not {delta!r}")
+
+
+def check_steps(steps: int, least: int = 0) -> None:
+    """Refuse anything but a count of steps."""
+    if not (is_number(steps) and isinstance(steps, Integral) and least <= steps <= MAX_STEPS):
+        raise InputError(
+            f"steps must be a whole number from {least} to {MAX_STEPS:,}, not {steps!r}"
+        )
+
+
+def is_number(value: object) -> bool:
+    """Whether this is a finite real number, and not a boolean."""
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf

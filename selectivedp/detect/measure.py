@@ -1,0 +1,187 @@
+"""Measuring a detector against a labelled sample."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from selectivedp.errors import InputError
+from selectivedp.records.record import Record, unit_indices
+
+# Close to a subword tokenizer's first split, so that the rate needs no particular model.
+_TOKEN = re.compile(r"[^\W\d_]+|\d{1,3}|\S")
+
+
+@dataclass(frozen=True)
+class LabelScore:
+    """Mentions of one kind of secret, and those of which a letter or digit stayed visible."""
+
+    mentions: int
+    missed: int
+
+    @property
+    def recall(self) -> float:
+        return 1 - self.missed / self.mentions
+
+
+@dataclass(frozen=True)
+class DetectorScore:
+    """A detector's results on a labelled sample. They are not protected by any guarantee.
+
+    over_masking: the share of letters and digits outside secrets that were hidden.
+    token_miss_rate: tokens of missed secrets, wholly counted, over all tokens.
+    token_miss_bound, mention_miss_bound: upper bounds, each at `confidence`, for text like the
+        sample's. They treat units as independent, and nothing within a unit.
+    max_mentions: the most labelled mentions in one unit.
+    """
+
+    detector: str
+    units: int
+    labels: Mapping[str, LabelScore]
+    over_masking: float
+    token_miss_rate: float
+    token_miss_bound: float
+    mention_miss_bound: float
+    confidence: float
+    max_mentions: int
+
+    @property
+    def mentions(self) -> int:
+        return sum(label.mentions for label in self.labels.values())
+
+    @property
+    def missed(self) -> int:
+        return sum(label.missed for label in self.labels.values())
+
+    @property
+    def mention_miss_rate(self) -> float:
+        return self.missed / self.mentions
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, with the totals and each label's recall."""
+        totals = {name: getattr(self, name) for name in _TOTALS}
+        labels = {name: {**vars(s), "recall": s.recall} for name, s in self.labels.items()}
+        return {**vars(self), **totals, "labels": labels}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "DetectorScore":
+        stored = {name: value for name, value in data.items() if name not in _TOTALS}
+        labels = {n: LabelScore(s["mentions"], s["missed"]) for n, s in data["labels"].items()}
+        return cls(**stored | {"labels": labels})
+
+
+_TOTALS = ("mentions", "missed", "mention_miss_rate")
+
+
+class Cluster(NamedTuple):
+    """What one unit adds to a rate: `missed` of `total`, where at most `at_risk` could be."""
+
+    missed: int
+    at_risk: int
+    total: int
+
+
+def measure_detector(
+    labelled: Sequence[Record], detector: Any = "default", *, confidence: float = 0.95
+) -> DetectorScore:
+    """Score anything that `get_detector` takes. The records' spans are the truth, unseen by it."""
+    from selectivedp.detect import detect_records, get_detector
+
+    _check_sample(labelled, confidence)
+    detector = get_detector(detector)
+    detected = detect_records([replace(record, spans=()) for record in labelled], detector)
+    return score_spans(labelled, detected, detector=detector.name, confidence=confidence)
+
+
+def score_spans(
+    labelled: Sequence[Record],
+    detected: Sequence[Record],
+    *,
+    detector: str = "supplied",
+    confidence: float = 0.95,
+) -> DetectorScore:
+    """Compare the detected spans of the same records, in the same order, with the true ones."""
+    _check_sample(labelled, confidence)
+    if [record.text for record in labelled] != [record.text for record in detected]:
+        raise InputError("the labelled and the detected records are not the same texts")
+    counts = [_count(truth, found) for truth, found in zip(labelled, detected, strict=True)]
+    units = [_total([counts[i] for i in indices]) for indices in unit_indices(labelled)]
+    total = _total(units)
+    mentions = [Cluster(u["missed"], u["mentions"], u["mentions"]) for u in units]
+    tokens = [Cluster(u["missed tokens"], u["secret tokens"], u["tokens"]) for u in units]
+    labels = sorted(key[1] for key in total if isinstance(key, tuple) and key[0] == "mentions")
+    return DetectorScore(
+        detector=detector,
+        units=len(units),
+        labels={n: LabelScore(total["mentions", n], total["missed", n]) for n in labels},
+        over_masking=total["other hidden"] / max(total["other"], 1),
+        token_miss_rate=total["missed tokens"] / total["tokens"],
+        token_miss_bound=rate_bound(tokens, confidence),
+        mention_miss_bound=rate_bound(mentions, confidence),
+        confidence=confidence,
+        max_mentions=max(cluster.total for cluster in mentions),
+    )
+
+
+def rate_bound(clusters: Sequence[Cluster], confidence: float) -> float:
+    """An upper confidence bound on sum(missed) / sum(total) over independent clusters.
+
+    Clopper and Pearson's bound is a quantile of a beta distribution, for the sample plus one
+    imagined failure. Here the imagined failure is the cluster with most at risk, wholly missed
+    (as in Fay and Feuer 1997), and the sample size is the effective one that the variance between
+    clusters gives (as in Korn and Graubard 1998). For single mentions the two bounds are equal.
+    """
+    from scipy.special import betaincinv
+
+    worst = max(clusters, key=lambda cluster: (cluster.at_risk, -cluster.total))
+    sample = [*clusters, worst._replace(missed=worst.at_risk)]
+    total = sum(cluster.total for cluster in sample)
+    rate = sum(cluster.missed for cluster in sample) / total
+    variance = sum((cluster.missed - rate * cluster.total) ** 2 for cluster in sample) / total**2
+    if all(cluster.missed == cluster.at_risk for cluster in clusters):
+        return 1.0  # nothing was found, so the sample shows no limit
+    size = rate * (1 - rate) / variance
+    return float(betaincinv(rate * size, (1 - rate) * size, confidence))
+
+
+def _check_sample(labelled: Sequence[Record], confidence: float) -> None:
+    if not 0.5 <= confidence < 1:
+        raise InputError(f"confidence must be at least 0.5 and below 1, not {confidence!r}")
+    if not any(_letters(r.text[start:end]) for r in labelled for start, end, _ in r.spans):
+        raise InputError("the labelled sample marks no secrets, so no miss rate can be measured")
+
+
+def _count(truth: Record, found: Record) -> Counter[Any]:
+    """One record's tallies; those by label are keyed (tally, label)."""
+    text, visible = truth.text, list(truth.text)
+    for start, end, _ in found.spans:
+        visible[start:end] = " " * (end - start)
+    counts: Counter[Any] = Counter()
+    position = 0
+    for start, end, label in (*truth.spans, (len(text), len(text), "")):
+        other = _letters(text[position:start])
+        secret_tokens = len(_TOKEN.findall(text, start, end))
+        counts["other"] += other
+        counts["other hidden"] += other - _letters(visible[position:start])
+        counts["tokens"] += len(_TOKEN.findall(text, position, start)) + secret_tokens
+        position = end
+        if _letters(text[start:end]):  # a span of punctuation can be neither missed nor found
+            counts.update(["mentions", ("mentions", label)])
+            counts["secret tokens"] += secret_tokens
+        if _letters(visible[start:end]):
+            counts.update(["missed", ("missed", label)])
+            counts["missed tokens"] += secret_tokens
+    return counts
+
+
+def _total(parts: Sequence[Counter[Any]]) -> Counter[Any]:
+    total: Counter[Any] = Counter()
+    for part in parts:
+        total.update(part)
+    return total
+
+
+def _letters(characters: Sequence[str]) -> int:
+    """How many are letters or digits."""
+    return sum(map(str.isalnum, characters))

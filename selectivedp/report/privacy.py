@@ -1,0 +1,162 @@
+"""The privacy report of a trained model, and privacy.json."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from selectivedp.accounting import Epsilons, Ledger, Mechanism, MissRate, check_delta, epsilons
+from selectivedp.accounting.ledger import check_format
+from selectivedp.accounting.limits import is_number
+from selectivedp.detect.measure import DetectorScore
+from selectivedp.errors import InputError
+from selectivedp.files import StrPath, write_text
+from selectivedp.report import wording
+from selectivedp.report.card import model_card
+
+FORMAT_VERSION = 1
+FILE_NAME = "privacy.json"
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+@dataclass(frozen=True)
+class PrivacyReport:
+    """What training guarantees. `str(report)` says it in plain words.
+
+    `phases` is the whole ledger; its first `earlier_phases` entries come from earlier training of
+    the same model. `base_model` is None for a local one, whose path is never recorded.
+    """
+
+    epsilon: Epsilons
+    delta: float
+    units: int
+    phases: tuple[Mechanism, ...]
+    method: str
+    detector: str
+    replacement: str | None
+    noise_source: str
+    base_model: str | None
+    unit_column: str | None = None
+    miss_rate: MissRate | None = None
+    detector_score: DetectorScore | None = None
+    evaluation: Mapping[str, Any] | None = None
+    earlier_phases: int = 0
+
+    def __post_init__(self) -> None:
+        check_delta(self.delta)
+        figures = [figure for figure in vars(self.epsilon).values() if figure is not None]
+        numbers = [self.units, self.earlier_phases, *figures]
+        if not all(is_number(number) and number >= 0 for number in numbers):
+            raise InputError("a privacy report's epsilons and counts must be numbers, 0 or more")
+
+    @classmethod
+    def from_ledger(
+        cls,
+        ledger: Ledger,
+        *,
+        delta: float,
+        units: int,
+        method: str,
+        detector: str,
+        replacement: str | None,
+        noise_source: str,
+        base_model: str | None,
+        unit_column: str | None = None,
+        miss_rate: MissRate | None = None,
+        detector_score: DetectorScore | None = None,
+        evaluation: Mapping[str, Any] | None = None,
+        earlier_phases: int = 0,
+    ) -> "PrivacyReport":
+        """Compute the figures from the steps that the ledger holds."""
+        if miss_rate and miss_rate.detector:
+            miss_rate = replace(miss_rate, detector=_without_paths(miss_rate.detector))
+        if detector_score:
+            detector_score = replace(
+                detector_score, detector=_without_paths(detector_score.detector)
+            )
+        if evaluation is not None:
+            evaluation = {name: _finite(value) for name, value in evaluation.items()}
+        return cls(
+            epsilon=epsilons(ledger.entries, delta, miss_rate, earlier_phases=earlier_phases),
+            delta=float(delta),
+            units=units,
+            phases=ledger.entries,
+            method=method,
+            detector=_without_paths(detector),
+            replacement=replacement,
+            noise_source=noise_source,
+            base_model=base_model if base_model and _is_hub_name(base_model) else None,
+            unit_column=unit_column,
+            miss_rate=miss_rate,
+            detector_score=detector_score,
+            evaluation=evaluation,
+            earlier_phases=earlier_phases,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of privacy.json."""
+        return {
+            "format_version": FORMAT_VERSION,
+            **asdict(self),
+            "phases": [asdict(phase) for phase in self.phases],
+            "detector_score": self.detector_score.to_dict() if self.detector_score else None,
+        }
+
+    def save(self, folder: StrPath) -> None:
+        """Write privacy.json and the model card, README.md."""
+        text = json.dumps(self.to_dict(), indent=2, allow_nan=False)
+        write_text(Path(folder, FILE_NAME), text + "\n")
+        write_text(Path(folder, "README.md"), model_card(self))
+
+    @classmethod
+    def load(cls, folder: StrPath) -> "PrivacyReport":
+        """Read the report in a model's folder."""
+        path = Path(folder, FILE_NAME)
+        if not path.is_file():
+            raise InputError(f"{folder} has no {FILE_NAME}")
+        try:
+            data = json.loads(path.read_bytes())
+        except ValueError:
+            raise InputError(f"{path} is damaged: it is not JSON") from None
+        check_format(data, FORMAT_VERSION, str(path))
+        del data["format_version"]
+        try:
+            data["epsilon"] = Epsilons(**data["epsilon"])
+            data["phases"] = tuple(Mechanism(**phase) for phase in data["phases"])
+            if data["miss_rate"] is not None:
+                data["miss_rate"] = MissRate(**data["miss_rate"])
+            if data["detector_score"] is not None:
+                data["detector_score"] = DetectorScore.from_dict(data["detector_score"])
+            return cls(**data)
+        except InputError as error:
+            raise InputError(f"{path} is damaged: {error}") from None
+        except (AttributeError, KeyError, TypeError):
+            raise InputError(f"{path} is damaged: a field is missing, unknown or wrong") from None
+
+    def __str__(self) -> str:
+        return wording.plain_text(self)
+
+
+def _is_hub_name(name: str) -> bool:
+    return _HUB_NAME.fullmatch(name) is not None and not Path(name).exists()
+
+
+def _without_paths(detector: str) -> str:
+    """A detector's name, such as "fast+ner:/models/mine", with any path taken out."""
+
+    def public(part: str) -> str:
+        kind, colon, source = part.partition(":")
+        if not (colon and re.fullmatch(r"[\w-]{2,}", kind)):  # one letter is a drive
+            return "local" if re.search(r"[/\\]", part) and not _is_hub_name(part) else part
+        return part if _is_hub_name(source) else f"{kind}:local"
+
+    return "+".join(map(public, detector.split("+")))
+
+
+def _finite(value: Any) -> Any:
+    """Strict JSON has no infinity or NaN, which a diverged model's perplexity can be."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,205 @@
+"""The guarantee in plain words, shared by the console, the model card and the HTML report.
+
+Everything here is plain text, and may hold names that the user chose: escape it for markup.
+"""
+
+import math
+import textwrap
+from decimal import ROUND_CEILING, Decimal
+from typing import TYPE_CHECKING, NamedTuple
+
+from selectivedp.accounting.misses import ASSUMED_TOKEN_RATE
+
+if TYPE_CHECKING:
+    from selectivedp.report.privacy import PrivacyReport
+
+LIGHT_NOISE = "light-noise"  # the name of a phase whose noise comes from `light_noise`
+
+_WEAK_EPSILON = 10
+_VIEWS = {"screened": "screened text", "redacted": "redacted text", "original": "original text"}
+
+
+class Section(NamedTuple):
+    title: str
+    text: str
+
+
+class Figure(NamedTuple):
+    name: str  # as in privacy.json
+    value: str
+    meaning: str
+
+
+def round_up(value: float, digits: int = 3) -> str:
+    """A bound to `digits` significant digits, never below its value."""
+    exact = Decimal(repr(float(value)))
+    rounded = exact.quantize(Decimal(1).scaleb(exact.adjusted() - digits + 1), ROUND_CEILING)
+    return f"{float(rounded):.12g}"
+
+
+def percent_up(share: float) -> str:
+    """A bound on a share, as a percentage."""
+    return f"{float(round_up(share)) * 100:.12g}%"
+
+
+def headline(report: "PrivacyReport") -> str:
+    """The guarantee in a sentence."""
+    swap, detected = report.epsilon.detected_swap, report.epsilon.detected
+    if swap is None or detected is None:
+        return "No privacy guarantee: the model was trained on original text without noise."
+    subject = "Each unit's whole text is" if _whole_text(report) else "Detected secrets are"
+    return (
+        f"{subject} protected with epsilon {round_up(swap)} (detected_swap; "
+        f"detected: {round_up(detected)}) at delta {round_up(report.delta)}."
+    )
+
+
+def figures(report: "PrivacyReport") -> list[Figure]:
+    """The four epsilons, the leading one first."""
+    meanings = {
+        "detected_swap": "one value of a unit's detected secrets against any other",
+        "detected": "against a run in which the unit's original text is left out",
+        "missed": "a secret that the detector missed, in the worst case",
+        "missed_amplified": "the same, only if misses were random; needs a miss rate",
+    }
+    values = vars(report.epsilon)
+    return [
+        Figure(name, "no guarantee" if values[name] is None else round_up(values[name]), meaning)
+        for name, meaning in meanings.items()
+    ]
+
+
+def sections(report: "PrivacyReport") -> list[Section]:
+    """What follows the headline. Sections that do not apply to this run are left out."""
+    if report.epsilon.detected_swap is None:
+        texts = {"Not protected": "Anything in the training text may be memorised and repeated."}
+    else:
+        texts = {
+            "Meaning": _meaning(report, report.epsilon.detected_swap),
+            "Unit": _unit(report),
+            "Not protected": _unprotected(report),
+            "Missed secrets": _missed(report),
+            "Miss rate": _miss_rate(report),
+        }
+    texts["Earlier training"] = _earlier(report)
+    texts["Outside the guarantee"] = _outside(report)
+    return [Section(title, text) for title, text in texts.items() if text]
+
+
+def phase_rows(report: "PrivacyReport") -> list[dict[str, str]]:
+    """The ledger as a table: a row per phase, keyed by column heading."""
+    return [
+        {
+            "Phase": phase.name + (" (earlier training)" if index < report.earlier_phases else ""),
+            "Trains on": _VIEWS[phase.sees],
+            "Steps": f"{phase.steps:,}",
+            "Sample rate": f"{phase.sample_rate:.6g}",
+            "Noise multiplier": f"{phase.noise_multiplier:g}" if phase.noise_multiplier else "none",
+        }
+        for index, phase in enumerate(report.phases)
+    ]
+
+
+def plain_text(report: "PrivacyReport") -> str:
+    """The guarantee for a console."""
+    paragraphs = [headline(report), *(f"{title}: {text}" for title, text in sections(report))]
+    return "\n\n".join(textwrap.fill(text, 100, break_on_hyphens=False) for text in paragraphs)
+
+
+def _whole_text(report: "PrivacyReport") -> bool:
+    """Whether no phase, earlier ones included, relied on a detector."""
+    return all(phase.sees == "original" for phase in report.phases)
+
+
+def _meaning(report: "PrivacyReport", swap: float) -> str:
+    if not any(phase.sees == "original" and phase.steps for phase in report.phases):
+        return "No training step saw a detected secret, so the model cannot depend on its value."
+    subject = "texts of one unit" if _whole_text(report) else "values of one unit's secrets"
+    usual = "Most papers and libraries report only the lower figure, detected."
+    if swap > _WEAK_EPSILON:
+        return f"An epsilon this large says little about telling two {subject} apart. {usual}"
+    return (
+        f"Take any two {subject}. Whatever is learned from the model is at most "
+        f"{round_up(math.exp(swap), 2)} times as likely under one as under the other, plus delta. "
+        + usual
+    )
+
+
+def _unit(report: "PrivacyReport") -> str:
+    unit = "One input record, however long"
+    if report.unit_column is not None:
+        unit = f'All records that share a value of "{report.unit_column}"'
+    text = (
+        f"{unit} ({report.units:,} units). "
+        "A secret that occurs in several units is protected less: epsilon grows with their number."
+    )
+    if report.delta * report.units >= 1:
+        text += " Delta is so large here that whole units could be given away within it."
+    return text
+
+
+def _unprotected(report: "PrivacyReport") -> str:
+    if _whole_text(report):
+        return "The number of units, and facts that many units share."
+    return (
+        "The text around secrets, where each secret stands and its kind, which secrets in a unit "
+        'are equal, who is in the data, and facts that no detector marks ("I was fired").'
+    )
+
+
+def _missed(report: "PrivacyReport") -> str:
+    missed, amplified = report.epsilon.missed, report.epsilon.missed_amplified
+    if _whole_text(report):
+        return ""
+    if missed is None:
+        return (
+            "No guarantee. Some steps ran without noise, so a secret that was not masked "
+            "may be memorised."
+        )
+    text = f"A secret that the detector missed has epsilon {round_up(missed)} (missed)"
+    text += ", which is too large to promise much." if missed > _WEAK_EPSILON else "."
+    if amplified is not None and report.miss_rate is not None:
+        text += (
+            f" If each mention were missed at random, whatever its value, in a unit of up to "
+            f"{report.miss_rate.max_mentions:,} mentions, that would be {round_up(amplified)} "
+            "(missed_amplified); real detectors miss some values every time."
+        )
+    return text
+
+
+def _miss_rate(report: "PrivacyReport") -> str:
+    rate = report.miss_rate
+    light = any(phase.name == LIGHT_NOISE for phase in report.phases[report.earlier_phases :])
+    if rate is None:
+        assumed = (
+            f"Not measured. The light noise was set by assuming that {ASSUMED_TOKEN_RATE:.0%} of "
+            "all tokens are missed secrets; the epsilons above do not rest on that."
+        )
+        return assumed if light else ""
+    if rate.confidence is None:
+        text = f"{percent_up(rate.mention_rate)} of mentions, stated by the user and not measured."
+    else:
+        text = (
+            f"At most {percent_up(rate.mention_rate)} of mentions and "
+            f"{percent_up(rate.token_rate)} of all tokens, each with {rate.confidence * 100:g}% "
+            f'confidence, for detector "{rate.detector}" on a labelled sample of '
+            f"{rate.sample_units:,} units."
+        )
+    return text + (" It set the light noise." if light else "")
+
+
+def _earlier(report: "PrivacyReport") -> str:
+    if not report.earlier_phases:
+        return ""
+    return (
+        "This model was trained before, and the figures cover all of its training. They hold for "
+        "data that was at most one unit in each run, and a secret counts as detected only if "
+        "every run that used a detector detected it."
+    )
+
+
+def _outside(report: "PrivacyReport") -> str:
+    text = "Evaluation and audit figures are computed without noise, and are not covered."
+    if report.detector_score or (report.miss_rate and report.miss_rate.sample_units):
+        text += " The labelled sample is unprotected."
+    return text
