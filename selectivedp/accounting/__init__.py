@@ -1,7 +1,13 @@
 """What a run did, what that guarantees, and how much noise a target needs."""
 
 from selectivedp.accounting.calibration import calibrate_missed, calibrate_noise, light_noise
-from selectivedp.accounting.figures import Epsilons, default_delta, epsilon, epsilons
+from selectivedp.accounting.figures import (
+    Epsilons,
+    default_delta,
+    epsilon,
+    epsilons,
+    epsilons_by_step,
+)
 from selectivedp.accounting.ledger import Ledger, Mechanism, Sees
 from selectivedp.accounting.limits import check_delta, check_epsilon
 from selectivedp.accounting.misses import MissRate
@@ -19,5 +25,6 @@ __all__ = [
     "default_delta",
     "epsilon",
     "epsilons",
+    "epsilons_by_step",
     "light_noise",
 ]

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from selectivedp.accounting.ledger import Mechanism
 from selectivedp.accounting.limits import check_delta
@@ -81,6 +82,22 @@ def epsilons(
         amplified,
     )
     return Epsilons(*(figure if math.isfinite(figure) else None for figure in figures))
+
+
+def epsilons_by_step(
+    mechanisms: Sequence[Mechanism], delta: float, points: int = 12
+) -> list[tuple[int, float, float]]:
+    """(steps so far, detected, detected_swap) at evenly spaced steps and where each phase ends."""
+    ends = [0, *accumulate(entry.steps for entry in mechanisms)]
+    rows = []
+    for step in sorted({*ends, *(ends[-1] * index // points for index in range(points))}):
+        taken = [
+            replace(entry, steps=min(entry.steps, step - start))
+            for entry, start in zip(mechanisms, ends, strict=False)
+            if entry.sees == "original" and start < step
+        ]
+        rows.append((step, epsilon(taken, delta), epsilon(taken, delta, swap=True)))
+    return rows
 
 
 def amplified_epsilon(

@@ -17,6 +17,7 @@ from dp_accounting.pld.privacy_loss_mechanism import AdjacencyType, GaussianPriv
 from scipy import fft, optimize, special
 
 _MIN_POINTS, _MAX_POINTS = 2**10, 2**15  # for one step's losses
+_THINNING = 100  # neighbouring points differ by one spacing, or by about 0.5% if that is more
 _MAX_WINDOW = 2**20  # points for the composed losses
 _MIN_SPACING = 1e-8
 _TAIL = 1e-4  # the share of delta that each truncation may use
@@ -57,7 +58,7 @@ def composed_epsilon(parts: tuple[Gaussian, ...], delta: float, swap: bool) -> f
             sampled.append(Gaussian(1.0, 1 / strength, 1))
         sides = [AdjacencyType.REPLACE] if swap else [AdjacencyType.REMOVE, AdjacencyType.ADD]
         bound = min(bound, max(_sampled_epsilon(sampled, delta, side) for side in sides))
-    return bound * _MARGIN
+    return float(bound * _MARGIN)
 
 
 def _strength(parts: Sequence[Gaussian]) -> float:
@@ -120,12 +121,18 @@ def _variance(part: Gaussian) -> float:
 def _discretise(curve: GaussianPrivacyLoss, spacing: float, steps: int) -> _Losses:
     """The distribution on the grid whose privacy curve joins the true curve's values there."""
     bounds = curve.connect_dots_bounds()
-    points = np.arange(
-        math.floor(bounds.epsilon_lower / spacing), math.ceil(bounds.epsilon_upper / spacing) + 1
+    first, last = (
+        math.floor(bounds.epsilon_lower / spacing),
+        math.ceil(bounds.epsilon_upper / spacing),
     )
+    # Any subset of the grid gives a bound, so points thin out in proportion to the loss.
+    ends = np.arcsinh(np.array([first, last]) / _THINNING)
+    thinned = np.rint(np.sinh(np.arange(*ends, 0.5 / _THINNING)) * _THINNING).astype(np.int64)
+    points = np.union1d(thinned, [first, last])
     deltas = np.asarray(curve.get_delta_for_epsilon(points * spacing))
     # The mass above each point. Rounding may only move mass upwards, to larger losses.
-    above = deltas - np.diff(deltas, append=deltas[-1]) / math.expm1(min(spacing, 700))
+    gaps = np.minimum(np.diff(points) * spacing, 700)
+    above = deltas - np.append(np.diff(deltas) / np.expm1(gaps), 0)
     above = np.maximum.accumulate(above.clip(0, 1)[::-1])[::-1]
     mass = -np.diff(above, prepend=1)
     return _Losses(points[mass > 0], np.log(mass[mass > 0]), float(above[-1]), steps)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from selectivedp.detect.registry import DetectorSpec, get_detector
+from selectivedp.detect.stream import detect_records
 from selectivedp.errors import InputError
 from selectivedp.records.record import Record, unit_indices
 
@@ -83,11 +85,9 @@ class Cluster(NamedTuple):
 
 
 def measure_detector(
-    labelled: Sequence[Record], detector: Any = "default", *, confidence: float = 0.95
+    labelled: Sequence[Record], detector: DetectorSpec = "default", *, confidence: float = 0.95
 ) -> DetectorScore:
     """Score anything that `get_detector` takes. The records' spans are the truth, unseen by it."""
-    from selectivedp.detect import detect_records, get_detector
-
     _check_sample(labelled, confidence)
     detector = get_detector(detector)
     detected = detect_records([replace(record, spans=()) for record in labelled], detector)

@@ -113,7 +113,7 @@ def _whole_text(report: "PrivacyReport") -> bool:
 
 def _meaning(report: "PrivacyReport", swap: float) -> str:
     if not any(phase.sees == "original" and phase.steps for phase in report.phases):
-        return "No training step saw a detected secret, so the model cannot depend on its value."
+        return "Training saw only replacements, so the model cannot depend on what they hid."
     subject = "texts of one unit" if _whole_text(report) else "values of one unit's secrets"
     usual = "Most papers and libraries report only the lower figure, detected."
     if swap > _WEAK_EPSILON:
