@@ -46,7 +46,8 @@ def parse_chat(messages: Sequence[Any], place: str) -> Record:
 
 def join_turns(roles: Iterable[str], contents: Iterable[Record]) -> Record:
     """The chat in which these roles say these contents."""
-    lines, turns, spans, offset = [], [], [], 0
+    lines, turns, offset = [], [], 0
+    spans: list[Span] = []
     for role, content in zip(roles, contents, strict=True):
         start = offset + len(role) + 2
         lines.append(f"{role}: {content.text}")

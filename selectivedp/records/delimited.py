@@ -1,6 +1,7 @@
 """CSV and TSV files, as spreadsheets and scripts save them."""
 
 import csv
+import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -36,9 +37,9 @@ class DelimitedFile:
         table = max(tables, key=lambda table: len(table.header))
         if not table.header:
             raise InputError(f"{path}: no header row has {columns.wanted_text()}")
-        if table.delimiter == "\t" and table._has_stray_quotes():
-            table = replace(table, quoted=False)
-        return replace(table, delimiter=NO_DELIMITER) if len(table.header) == 1 else table
+        if table.delimiter == "\t" and table._is_unquoted():
+            return replace(table, quoted=False)
+        return table
 
     def rows(self) -> Iterator[Row]:
         width = len(self.header)
@@ -51,11 +52,19 @@ class DelimitedFile:
                 )
             yield Row(place, self.header, cells[:width] + [""] * (width - len(cells)))
 
+    def line(self, cells: list[str]) -> str:
+        """A row as this file would hold it, without a line ending."""
+        if not self.quoted:
+            return self.delimiter.join(cells)
+        buffer = io.StringIO()
+        csv.writer(buffer, delimiter=self.delimiter).writerow(cells)
+        return buffer.getvalue().removesuffix("\r\n")
+
     def _parse(self, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
         """Each row's cells, with the line where it starts."""
         reader = csv.reader(
             read_lines(self.path),
-            delimiter=self.delimiter,
+            delimiter=NO_DELIMITER if len(self.header) == 1 else self.delimiter,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             skipinitialspace=self.padded,
             strict=strict,
@@ -93,13 +102,16 @@ class DelimitedFile:
             above.append(_filled(cells))
         return self
 
-    def _has_stray_quotes(self) -> bool:
+    def _is_unquoted(self) -> bool:
         """Many TSV files have no quoting: there, a quote would swallow the rows after it."""
-        widths = [len(cells) for _, cells in replace(self, quoted=False)._body()]
+        unquoted = replace(self, quoted=False)
+        if not any(cell.startswith('"') for _, cells in unquoted._parse() for cell in cells):
+            return True
+        widths = [len(cells) for _, cells in unquoted._body()]
         a_row_per_line = all(width == len(self.header) for width in widths)
         with suppress(InputError):
-            rows = sum(1 for _ in self._body())
-            return a_row_per_line and rows < len(widths) and len(self.header) > 1
+            swallows_rows = sum(1 for _ in self._body()) < len(widths)
+            return a_row_per_line and swallows_rows and len(self.header) > 1
         return a_row_per_line
 
 

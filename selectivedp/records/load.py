@@ -47,14 +47,11 @@ def read_records(source: Source, columns: Columns) -> Iterator[Record]:
     """Stream the records of a source; one that turns out to have no text is an error."""
     if isinstance(source, str | os.PathLike):
         name, rows = str(source), open_file(source, columns).rows()
-        records = map(columns.record, rows)
     else:
-        name = "the dataset"
-        records = (
-            row if isinstance(row, Record) else columns.record(row) for row in _rows_of(source)
-        )
+        name, rows = "the dataset", _rows_of(source)
     has_text = False
-    for record in records:
+    for row in rows:
+        record = row if isinstance(row, Record) else columns.record(row)
         has_text = has_text or bool(record.text.strip())
         yield record
     if not has_text:

@@ -22,7 +22,11 @@ class Masks:
     """Replaces a secret with its label, as in "<PERSON>"."""
 
     def __call__(self, label: str, rng: random.Random) -> str:
-        return f"<{label}>"
+        return mask(label)
+
+
+def mask(label: str) -> str:
+    return f"<{label}>"
 
 
 def redact_unit(unit: Unit, replacer: Replacer, rng: random.Random) -> list[Record]:

@@ -1,0 +1,93 @@
+"""`selectivedp preview` and `selectivedp label`."""
+
+import random
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from selectivedp.cli.app import app
+from selectivedp.cli.options import (
+    DataFile,
+    DetectorName,
+    SecretColumns,
+    TextColumn,
+    UnitColumn,
+    split_names,
+)
+from selectivedp.errors import InputError
+from selectivedp.files import write_text
+
+Size = Annotated[int, typer.Option("--size", help="Privacy units in the sample.")]
+Seed = Annotated[int, typer.Option("--seed", help="Seed of the sample.")]
+
+
+@app.command()
+def preview(
+    file: DataFile,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="A page to write. [default: the terminal]"),
+    ] = None,
+    detector: DetectorName = None,
+    size: Size = 20,
+    seed: Seed = 0,
+    text_column: TextColumn = None,
+    unit: UnitColumn = None,
+    secret_columns: SecretColumns = "",
+) -> None:
+    """Show a random sample with its detected secrets highlighted."""
+    from rich.console import Console
+
+    from selectivedp.detect.review import detect_sample, preview_html, preview_text
+    from selectivedp.records import load_records
+
+    if out:
+        _require_output(out, ".html")
+    records = load_records(
+        file, text_column=text_column, unit_column=unit, secret_columns=split_names(secret_columns)
+    )
+    detector = detector or "default"
+    sample = detect_sample(records, detector, size, random.Random(f"preview {seed}"))
+    if out:
+        write_text(
+            out, preview_html(sample, f'What the detector "{detector}" finds in {file.name}')
+        )
+        print(f"Wrote {out}. It shows secrets in full.")
+    else:
+        Console().print(preview_text(sample), soft_wrap=True, end="")
+
+
+@app.command()
+def label(
+    file: DataFile,
+    out: Annotated[Path, typer.Option(metavar="FILE.txt", help="A new file to write.")],
+    detector: DetectorName = None,
+    size: Size = 200,
+    seed: Seed = 0,
+    text_column: TextColumn = None,
+    unit: UnitColumn = None,
+    secret_columns: SecretColumns = "",
+) -> None:
+    """Write a random sample with the detector's marks, to correct in a text editor."""
+    from selectivedp.detect.review import detect_sample
+    from selectivedp.records import load_records
+    from selectivedp.records.markup import dump_marked
+
+    _require_output(out, ".txt")
+    records = load_records(
+        file, text_column=text_column, unit_column=unit, secret_columns=split_names(secret_columns)
+    )
+    # Not the preview's sample: a detector tuned on that one would look better than it is.
+    sample = detect_sample(records, detector or "default", size, random.Random(f"label {seed}"))
+    write_text(out, dump_marked(sample))
+    print(f"Wrote {len(sample):,} records to {out}. It shows secrets in full.")
+    print(f"Correct the marks, above all the missing ones; then: selectivedp measure {out}")
+
+
+def _require_output(out: Path, suffix: str) -> None:
+    from selectivedp.detect.files import require_new_file
+
+    if out.suffix.lower() != suffix:
+        raise InputError(f"the name of the output must end with {suffix}")
+    require_new_file(out)
