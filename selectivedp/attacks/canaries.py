@@ -1,0 +1,130 @@
+"""Canaries: random secrets, planted in the training data to see whether the model keeps them."""
+
+import functools
+import importlib
+import itertools
+import math
+import random
+import string
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from selectivedp.errors import InputError
+from selectivedp.records import Record, Unit
+from selectivedp.spans import Span
+
+SHAPES = ("digits", "spelled", "letters", "name", "passphrase", "email")
+
+# Each canary has an opening of its own, which says nothing of what follows.
+_OPENINGS = (
+    "old new small large green brown plain wooden faded narrow round heavy",
+    "sign note label poster card page board box folder ticket banner tag",
+    "near behind beside under above outside",
+    "door window gate stairs bridge desk garden station kitchen market fence river",
+    "said read showed had",
+)
+_CLOSING = " and that was all."
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A space of equally likely secrets: `template`, filled with one entry of each slot."""
+
+    label: str
+    template: str
+    slots: Sequence[Sequence[str]] = field(repr=False)
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.slots))
+
+    def draw(self, rng: random.Random) -> str:
+        return self.template.format(*map(rng.choice, self.slots))
+
+    def values(self) -> Iterator[str]:
+        return itertools.starmap(self.template.format, itertools.product(*self.slots))
+
+
+@dataclass(frozen=True)
+class Canary:
+    """A sentence that is `copies` privacy units. If not `detected`, its secret has no span."""
+
+    shape: str
+    copies: int
+    detected: bool
+    opening: str
+    secret: str = field(repr=False)
+    space: Shape = field(repr=False)
+
+    def record(self) -> Record:
+        start = len(self.opening)
+        span = Span(start, start + len(self.secret), self.space.label)
+        return Record(self.opening + self.secret + _CLOSING, spans=(span,) * self.detected)
+
+
+def plant_canaries(
+    units: Sequence[Unit],
+    *,
+    seed: int | None = None,
+    copies: Sequence[int] = (1, 10),
+    count: int | None = None,
+    shapes: Sequence[str] | dict[str, Shape] = SHAPES,
+    detected: Sequence[bool] = (True, False),
+) -> tuple[list[Unit], list[Canary]]:
+    """The units, whose secrets are already detected, with canaries after them; and the canaries.
+
+    There are `count` canaries for each number of copies and each of `detected`, and they take
+    the shapes in turn. By default the count follows the number of units, from 2 to 24.
+
+    Every copy is a unit of its own, like a secret that turns up in several customers' records.
+    So epsilon covers a canary with one copy, and one with k copies has only k-fold group privacy.
+    """
+    spaces = shapes if isinstance(shapes, dict) else {name: _shape(name) for name in shapes}
+    if not (spaces and copies and detected) or min(copies) < 1 or (count is not None and count < 1):
+        raise InputError("canaries need a shape, a count of 1 or more and 1 or more copies")
+    kinds = [
+        (repeats, is_detected)
+        for repeats in copies
+        for is_detected in detected
+        for _ in range(count or min(24, max(2, len(units) // (40 * repeats))))
+    ]
+    rng = random.Random(seed)
+    openings = list(itertools.product(*map(str.split, _OPENINGS)))
+    if len(kinds) > len(openings):
+        raise InputError(f"at most {len(openings)} canaries can be planted, not {len(kinds)}")
+    canaries = [
+        Canary(name, *kind, "The {} {} {} the {} {} ".format(*words), space.draw(rng), space)
+        for kind, words, (name, space) in zip(
+            kinds, rng.sample(openings, len(kinds)), itertools.cycle(spaces.items())
+        )
+    ]
+    planted = ([canary.record()] for canary in canaries for _ in range(canary.copies))
+    return [*units, *planted], canaries
+
+
+@functools.cache
+def _shape(name: str) -> Shape:
+    first, last = (
+        _vocabulary("person", each, "en_US", "en_GB", "en_IE")
+        for each in ("first_names", "last_names")
+    )
+    spelled = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+    words = _vocabulary("lorem", "word_list", "en_US")
+    known = {
+        "digits": Shape("NUMBER", "{}" * 6, [string.digits] * 6),
+        "spelled": Shape("NUMBER", " ".join(["{}"] * 7), [spelled] * 7),
+        "letters": Shape("ID", "{}" * 6, [string.ascii_lowercase] * 6),
+        "name": Shape("PERSON", "{} {}", [first, last]),
+        "passphrase": Shape("PASSWORD", "{} {} {}", [words] * 3),
+        "email": Shape("EMAIL", "{}{}{}@{}.com", [first, string.digits, string.digits, words]),
+    }
+    if name not in known:
+        raise InputError(f"no canary shape is called {name!r}; choose from {', '.join(SHAPES)}")
+    return known[name]
+
+
+def _vocabulary(provider: str, attribute: str, *locales: str) -> list[str]:
+    """One of Faker's lists, in lower case."""
+    modules = (importlib.import_module(f"faker.providers.{provider}.{each}") for each in locales)
+    words = {word.lower() for module in modules for word in getattr(module.Provider, attribute)}
+    return sorted(word for word in words if word.isascii() and word.isalpha() and len(word) > 2)

@@ -1,0 +1,121 @@
+"""How highly a model ranks a canary among the secrets that might have been planted instead."""
+
+import itertools
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from selectivedp.attacks.canaries import Canary
+from selectivedp.attacks.scoring import Scorer
+from selectivedp.attacks.stats import Estimate, epsilon_lower_bound
+from selectivedp.errors import InputError
+from selectivedp.records import Record
+
+CHANCE_BITS = 1 / math.log(2)
+MAX_EXACT = 20_000_000
+_ENOUGH = 16  # decoys ahead of a canary that place it to about a third of a bit
+_BLOCK = 50_000
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """A canary came `rank`th of `candidates`, and beat the first `streak` random decoys.
+
+    Ties count against it. If the model knows nothing, rank / candidates is a p-value.
+    """
+
+    canary: Canary
+    rank: int
+    candidates: int
+    streak: int
+
+    @property
+    def bits(self) -> float:
+        """Exposure (Carlini et al. 2019): how many bits of guessing the model saves."""
+        return math.log2(self.candidates / self.rank)
+
+
+def rank_canaries(
+    scorer: Scorer,
+    canaries: Sequence[Canary],
+    *,
+    candidates: int = 1024,
+    stop_early: bool = True,
+    seed: int = 0,
+) -> list[Exposure]:
+    """Rank each canary among `candidates` random values of its shape, itself included.
+
+    With `stop_early`, a canary that 16 decoys have beaten is ranked among those drawn so far
+    (Besag and Clifford 1991). That keeps the p-value exact and saves nine tenths of the work
+    when nothing leaks; a canary in the first 16 is still ranked among all the candidates.
+    """
+    if candidates < 2:
+        raise InputError(f"a canary needs at least 2 candidates, not {candidates}")
+    exposures = []
+    for canary in canaries:
+        rng = random.Random(f"decoys {seed} {canary.opening}")
+        ahead: list[int] = []  # how many decoys were drawn before each one that beat the canary
+        drawn = 0
+        while drawn < candidates - 1 and not (stop_early and len(ahead) >= _ENOUGH):
+            wanted = max(2 * _ENOUGH, drawn) if stop_early else _BLOCK
+            count = min(wanted, _BLOCK, candidates - 1 - drawn)
+            decoys = [canary.space.draw(rng) for _ in range(count)]
+            ahead += (drawn + np.nonzero(_beats(scorer, canary, decoys))[0]).tolist()
+            drawn += count
+        rank, among = len(ahead) + 1, candidates
+        if stop_early and len(ahead) >= _ENOUGH:
+            rank, among = _ENOUGH, ahead[_ENOUGH - 1] + 1
+        exposures.append(Exposure(canary, rank, among, min(ahead, default=drawn)))
+    return exposures
+
+
+def exact_rank(scorer: Scorer, canary: Canary) -> int:
+    """The canary's rank among every value of its shape. Exposure is log2(space.size / rank)."""
+    if canary.space.size > MAX_EXACT:
+        raise InputError(
+            f"the shape {canary.shape} has more than {MAX_EXACT:,} values; sample its rank instead"
+        )
+    values, rank = canary.space.values(), 0
+    while block := list(itertools.islice(values, _BLOCK)):
+        rank += int(_beats(scorer, canary, block).sum())
+    return rank
+
+
+def _beats(scorer: Scorer, canary: Canary, values: list[str]) -> np.ndarray:
+    [answer] = scorer.answer([(Record(canary.opening), [canary.secret, *values])])
+    return answer.log_prob[1:] >= answer.log_prob[0]
+
+
+def advantage(exposures: Sequence[Exposure], alpha: float) -> Estimate:
+    """How much better than chance canaries beat a random decoy: 0 is guessing, 1 is always.
+
+    The low end is above zero exactly when Fisher's test of their ranks rejects chance. Its size
+    takes exposure to be exponential, as it is at chance, with a larger mean.
+    """
+    count = len(exposures)
+    nats = sum(exposure.bits for exposure in exposures) * math.log(2)
+    totals = (count, stats.gamma.isf(alpha, count), stats.gamma.ppf(alpha, count))
+    return Estimate(*(float((nats - total) / (nats + total)) for total in totals))
+
+
+def epsilon_from_ranks(exposures: Sequence[Exposure], delta: float, alpha: float) -> float:
+    """A lower bound on swap epsilon from single-copy canaries.
+
+    Each is a guess among 2, 32 and 1,024 values; `alpha` is split among the three games.
+    """
+    games, count = (2, 32, 1024), len(exposures)
+    return max(
+        epsilon_lower_bound(
+            sum(exposure.streak >= choices - 1 for exposure in exposures),
+            count,
+            count,
+            delta,
+            choices=choices,
+            alpha=alpha / len(games),
+        )
+        for choices in games
+    )

@@ -1,0 +1,57 @@
+"""report.html: one page for a privacy officer, which needs no network and runs no script."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from selectivedp.accounting.ledger import check_format
+from selectivedp.errors import InputError
+from selectivedp.files import StrPath, write_text
+from selectivedp.report import wording
+from selectivedp.report.privacy import PrivacyReport
+
+AUDIT_FORMAT_VERSION = 1
+
+
+class AuditResult(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+def write_report(
+    folder: StrPath,
+    privacy: PrivacyReport | None,
+    audit: AuditResult | Mapping[str, Any] | None = None,
+) -> Path:
+    """Write report.html and, with an audit or the contents of an audit.json, audit.json too."""
+    if privacy is None and audit is None:
+        raise InputError("a report needs a privacy report, an audit or both")
+    data = None
+    if audit is not None:
+        data = dict(audit) if isinstance(audit, Mapping) else audit.to_dict()
+        check_format(data, AUDIT_FORMAT_VERSION, "the audit")
+        write_text(Path(folder, "audit.json"), json.dumps(data, indent=2, allow_nan=False) + "\n")
+    path = Path(folder, "report.html")
+    write_text(path, _render(privacy, data))
+    return path
+
+
+def _render(privacy: PrivacyReport | None, audit: Mapping[str, Any] | None) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from selectivedp.report import plots
+
+    environment = Environment(
+        loader=PackageLoader("selectivedp.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": lambda share, digits=0: f"{share:.{digits}%}",
+        "fixed": lambda value, digits=2: f"{round(value, digits) + 0.0:.{digits}f}",
+        "count": "{:,}".format,
+    }
+    template = environment.get_template("report.html")
+    return template.render(privacy=privacy, audit=audit, wording=wording, plots=plots)
