@@ -13,7 +13,12 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 
 def logits_of(model: nn.Module, inputs: Tensor, dtype: torch.dtype | None) -> Tensor:
     """Run a causal model. Padding is on the right, where no real token attends to it."""
-    with torch.autocast(inputs.device.type, torch.bfloat16, enabled=dtype is not None):
+    # A CPU's fused bfloat16 attention is several times slower than plain products on short rows.
+    short = inputs.is_cpu and dtype is not None and inputs.shape[1] <= 256
+    with (
+        torch.autocast(inputs.device.type, torch.bfloat16, enabled=dtype is not None),
+        sdpa_kernel([SDPBackend.MATH] if short else _ATTENTION),
+    ):
         mask = torch.ones_like(inputs)
         return model(input_ids=inputs, attention_mask=mask, use_cache=False).logits
 
@@ -37,5 +42,7 @@ def tuned(model: nn.Module) -> Iterator[None]:
             for name, child in list(module.named_children()):
                 if type(child).__name__ == "NewGELUActivation":
                     swap(module, name, nn.GELU(approximate="tanh"))
-        stack.enter_context(sdpa_kernel(_ATTENTION))
+        allow = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp  # it governs the CPU too
+        stack.callback(allow, torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed())
+        allow(True)
         yield

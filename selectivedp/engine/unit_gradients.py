@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+_CACHED = 1 << 25  # elements
 _BLOCK = 1 << 21  # elements of a half-precision product that a CPU widens at a time
 
 
@@ -37,14 +38,11 @@ class UnitGradients:
 
     def __init__(self, shape: torch.Size, pieces: Sequence[Piece]) -> None:
         formed = [piece for piece in pieces if isinstance(piece, Tensor)]
+        self._formed = sum(formed[1:], formed[0]).reshape(-1, *shape or (1,)) if formed else None
         self._outers = _joined([piece for piece in pieces if isinstance(piece, Outer)])
-        time = max((outer.right.shape[1] for outer in self._outers), default=0)
-        if formed or 2 * time * sum(shape) > shape.numel():  # cheaper than the Gram matrices
-            formed += [_form(outer, shape) for outer in self._outers]
-            self._outers = []
-        self._formed = sum(formed[1:], formed[0]) if formed else None
-        if self._formed is not None and not shape:
-            self._formed = self._formed[:, None]
+        if formed or any(_worth_forming(outer, shape) for outer in self._outers):
+            while self._outers:
+                self._formed = _plus_formed(self._formed, self._outers.pop(0), shape)
 
     def squared_norms(self) -> Tensor:
         """(units,). In half precision an upper bound, so that rounding cannot loosen the clip."""
@@ -114,12 +112,24 @@ def _joined(outers: list[Outer]) -> list[Outer]:
     ]
 
 
-def _form(outer: Outer, shape: torch.Size) -> Tensor:
+def _worth_forming(outer: Outer, shape: torch.Size) -> bool:
+    """Gram matrices take time x (rows + columns) products a token, forming rows x columns.
+
+    Forming also saves the product of the clipped sum, so it wins early if it stays near the cache.
+    """
+    units, time = outer.right.shape[:2]
+    advantage = 2 if units * shape.numel() <= _CACHED else 1
+    return advantage * time * sum(shape) > shape.numel()
+
+
+def _plus_formed(formed: Tensor | None, outer: Outer, shape: torch.Size) -> Tensor:
     left, right = outer
     if not outer.one_hot:
-        return (left.mT @ right)[:, : shape[0]]
-    formed = _wide(right).new_zeros(len(left), *shape)
-    return formed.scatter_add_(1, left[..., None].expand_as(right), _wide(right))
+        product = (left.mT @ right)[:, : shape[0]]
+        return product if formed is None else formed + product
+    if formed is None:
+        formed = right.new_zeros(len(left), *shape)
+    return formed.scatter_add_(1, left[..., None].expand_as(right), right.to(formed.dtype))
 
 
 def _gram(first: Tensor, second: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""Methods as lists of phases over views, run by one loop. `trainer` joins the parts."""

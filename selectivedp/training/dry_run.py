@@ -1,0 +1,55 @@
+"""What a run would do, guarantee and cost."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from selectivedp.engine import Engine, Privacy
+from selectivedp.progress import duration
+from selectivedp.report import PrivacyReport, wording
+from selectivedp.training.phases import Phase
+from selectivedp.training.views import View
+
+SAMPLE_UNITS = 200
+_TIMED_TOKENS = 1024
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """`masked_share` (None if nothing is detected) and `seconds` are estimated from a sample."""
+
+    privacy: PrivacyReport
+    masked_share: float | None
+    seconds: float
+
+    def __str__(self) -> str:
+        lines = [f"Units: {self.privacy.units:,}"]
+        if self.masked_share is not None:
+            lines.append(f"Masked: {self.masked_share:.1%} of words, a secret counting as one")
+        lines += [
+            ", ".join(f"{heading}: {value}" for heading, value in row.items())
+            for row in wording.phase_rows(self.privacy)
+        ]
+        lines += [f"Epsilon, {name}: {value}" for name, value, _ in wording.figures(self.privacy)]
+        lines += [f"Delta: {self.privacy.delta:g}", f"Estimated time: {duration(self.seconds)}"]
+        return "\n".join(lines)
+
+
+def training_seconds(engine: Engine, sample: View, phases: Sequence[Phase], unseen: int) -> float:
+    """Extrapolate from a batch of blank examples as long as the sample's. No weight changes."""
+    examples = [example for unit in sample.batch(range(len(sample.units))) for example in unit]
+    tokens = sum(len(example["input_ids"]) for example in examples)
+    blank = [sample.encoder.end_id] * round(tokens / len(examples))
+    count = max(1, _TIMED_TOKENS * (16 if engine.device.type == "cuda" else 1) // len(blank))
+
+    def timed(units: int) -> float:
+        start = time.perf_counter()
+        batch = [[{"input_ids": blank, "labels": blank}]] * units
+        float(next(iter(engine.gradient(batch, 1.0, Privacy(1.0, 1.0)).values())).sum())
+        return time.perf_counter() - start
+
+    timed(1)
+    per_step = timed(0)
+    per_unit = max(timed(count) - per_step, 0) / count * len(examples) / len(sample.units)
+    training = sum(p.mechanism.steps * (per_step + p.batch_size * per_unit) for p in phases)
+    return training + 2 * unseen * per_unit / 3  # a forward pass is a third of a step

@@ -1,0 +1,113 @@
+"""The settings of a training run, checked before any work starts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from selectivedp.accounting import check_delta, check_epsilon
+from selectivedp.detect import DetectorSpec
+from selectivedp.errors import InputError
+from selectivedp.files import StrPath
+from selectivedp.records import Source
+
+METHODS = ("jft", "dpsgd", "redacted", "none")
+FIRST_PHASES = ("light-noise", "plain")
+REPLACEMENTS = ("fakes", "masks")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Options:
+    """`JFTTrainer`'s keyword arguments; docs/training.md describes each."""
+
+    method: str = "jft"
+    epsilon: float = 3.0
+    delta: float | None = None
+    first_phase: str | None = None
+    missed_epsilon: float | None = None
+    missed_amplified_epsilon: float | None = None
+    secure_noise: bool = False
+
+    text_column: str | None = None
+    unit_column: str | None = None
+    secret_columns: Sequence[str] = ()
+    holdout: float = 0.0
+    max_length: int | None = None
+
+    detector: DetectorSpec | None = None
+    spans: StrPath | None = None
+    replacement: str = "fakes"
+    labelled_sample: Source | None = None
+    miss_rate: float | None = None
+
+    # One number for every phase, or one for each.
+    batch_size: int | Sequence[int] | None = None
+    num_train_epochs: float | Sequence[float] | None = None
+    learning_rate: float | Sequence[float] | None = None
+    max_steps: int | None = None
+    max_grad_norm: float = 1.0
+    seed: int = 0
+
+    audit: bool = False
+    output_dir: StrPath | None = None
+    bf16: bool | None = None
+    use_cpu: bool = False
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        _check_choice("method", self.method, METHODS)
+        _check_choice("replacement", self.replacement, REPLACEMENTS)
+        if self.first_phase is not None:
+            _check_choice("first_phase", self.first_phase, FIRST_PHASES)
+            if self.method not in ("jft", "redacted"):
+                raise InputError(f"first_phase does not apply to the method {self.method}")
+        check_epsilon(self.epsilon)
+        if self.delta is not None:
+            check_delta(self.delta)
+        self._check_missed_target()
+        for name in ("batch_size", "max_steps", "max_length"):
+            _check_positive(name, getattr(self, name), Integral)
+        for name in ("num_train_epochs", "learning_rate", "max_grad_norm", "miss_rate"):
+            _check_positive(name, getattr(self, name), Real)
+        if self.miss_rate is not None and self.miss_rate > 1:
+            raise InputError(f"miss_rate is a share of at most 1, not {self.miss_rate}")
+        if self.miss_rate is not None and self.labelled_sample is not None:
+            raise InputError("give either miss_rate or labelled_sample, not both")
+
+    @property
+    def missed_target(self) -> float | None:
+        return self.missed_epsilon or self.missed_amplified_epsilon
+
+    def _check_missed_target(self) -> None:
+        amplified = self.missed_amplified_epsilon
+        targets = [target for target in (self.missed_epsilon, amplified) if target is not None]
+        if not targets:
+            return
+        check_epsilon(targets[0])
+        if len(targets) > 1:
+            raise InputError("give either missed_epsilon or missed_amplified_epsilon, not both")
+        if self.method not in ("jft", "redacted") or self.first_phase is not None:
+            raise InputError(
+                "a target for missed secrets sets the first phase's noise, "
+                "so it needs the method jft or redacted, and no first_phase"
+            )
+        if amplified is not None and self.miss_rate is None and self.labelled_sample is None:
+            raise InputError("missed_amplified_epsilon needs labelled_sample or miss_rate")
+
+
+def _check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _check_positive(name: str, value: object, kind: type) -> None:
+    if value is None:
+        return
+    per_phase = isinstance(value, list | tuple) and name in PER_PHASE
+    for number in value if per_phase else [value]:  # type: ignore[attr-defined]
+        if isinstance(number, bool) or not (isinstance(number, kind) and 0 < number < math.inf):  # type: ignore[operator]
+            noun = "whole number" if kind is Integral else "number"
+            raise InputError(f"{name} must be a positive {noun}, not {value!r}")
+
+
+PER_PHASE = ("batch_size", "num_train_epochs", "learning_rate")
