@@ -139,8 +139,8 @@ def rate_bound(clusters: Sequence[Cluster], confidence: float) -> float:
     total = sum(cluster.total for cluster in sample)
     rate = sum(cluster.missed for cluster in sample) / total
     variance = sum((cluster.missed - rate * cluster.total) ** 2 for cluster in sample) / total**2
-    if all(cluster.missed == cluster.at_risk for cluster in clusters):
-        return 1.0  # nothing was found, so the sample shows no limit
+    if variance < 1e-24 or all(cluster.missed == cluster.at_risk for cluster in clusters):
+        return 1.0  # no unit did better than the imagined one, so the sample shows no limit
     size = rate * (1 - rate) / variance
     return float(betaincinv(rate * size, (1 - rate) * size, confidence))
 
