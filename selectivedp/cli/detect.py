@@ -14,8 +14,8 @@ from selectivedp.cli.options import (
     UnitColumn,
     split_names,
 )
-from selectivedp.cli.progress import progress_bar
 from selectivedp.errors import InputError
+from selectivedp.progress import progress_bar
 
 NewFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="A new file to write.")]
 
@@ -68,12 +68,13 @@ def redact(
 
     If it is interrupted, run the same command again to continue.
     """
+    from selectivedp.records.columns import listed
     from selectivedp.redact import Fakes, Masks
     from selectivedp.redact.files import redact_file
 
     if spans and detector:
         raise InputError("--spans takes the place of --detector; give only one of them")
-    with progress_bar("Detecting") as update:
+    with progress_bar("Redacting") as update:
         summary = redact_file(
             file,
             out,
@@ -87,12 +88,7 @@ def redact(
             on_progress=update,
         )
     print(f"Wrote {out}: {summary.secrets:,} secrets replaced in {summary.records:,} records.")
-    if summary.copied_columns:
-        listed = _listed(summary.copied_columns)
-        print(f"Copied without being examined: {listed}. --secret-columns hides a column.")
-    if summary.blanked_fields:
-        print(f"Blanked in chat messages: {_listed(summary.blanked_fields)}.")
-
-
-def _listed(names: set[str]) -> str:
-    return ", ".join(map(repr, sorted(names)[:20])) + (" and more" if len(names) > 20 else "")
+    if summary.copied:
+        print(f"Copied without being examined: {listed(sorted(summary.copied))}.")
+    if summary.blanked:
+        print(f"Blanked in chat messages: {listed(sorted(summary.blanked))}.")

@@ -55,7 +55,8 @@ def preview(
         )
         print(f"Wrote {out}. It shows secrets in full.")
     else:
-        Console().print(preview_text(sample), soft_wrap=True, end="")
+        console = Console()
+        console.print(preview_text(sample, console.encoding), soft_wrap=True, end="")
 
 
 @app.command()

@@ -13,7 +13,7 @@ from typing import TextIO
 from selectivedp.detect import Detector, DetectorSpec, detect_units, get_detector
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, require_unused
-from selectivedp.records import Record
+from selectivedp.records import Record, spans_detector
 from selectivedp.records.columns import Columns
 from selectivedp.records.load import read_records
 from selectivedp.records.spans_file import Outline, span_objects, write_side_file
@@ -33,6 +33,7 @@ def detect_file(
 ) -> None:
     """Write a line of spans for each record. The same call continues an interrupted run."""
     job = Job.start(path, out, Columns.of(text_column, unit_column, secret_columns))
+    spans_detector(out)  # refuses if some other file has the side file's name
     loaded = get_detector(detector)
     with job.detected(loaded, isinstance(detector, str), on_progress) as spans:
         write_side_file(job.out, loaded.name, job.outline)

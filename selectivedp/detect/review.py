@@ -41,16 +41,15 @@ def preview_html(sample: Sample, title: str) -> str:
     return environment.from_string(template).render(title=title, sample=sample, labels=labels)
 
 
-def preview_text(sample: Sample) -> Text:
-    """The sample for a terminal; marks show without colour too."""
+def preview_text(sample: Sample, encoding: str) -> Text:
+    """The sample for a terminal with this encoding; marks show without colour too."""
     shown = Text()
     for index, record in sample:
         shown.append(f"--- record {index + 1}\n", "bold")
         for text, label in record.pieces():
-            if label is None:
-                shown.append(_printable(text))
-            else:
-                shown.append(_printable(f"{{{{{label}|{text}}}}}"), "black on yellow")
+            text = _printable(text if label is None else f"{{{{{label}|{text}}}}}")
+            text = text.encode(encoding, "backslashreplace").decode(encoding)
+            shown.append(text, None if label is None else "black on yellow")
         shown.append("\n")
     return shown
 

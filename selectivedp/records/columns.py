@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -89,6 +89,12 @@ def label_of(name: str) -> str:
     return "_".join(re.split(r"[\s_-]+", unicodedata.normalize("NFKC", name).strip())).upper()
 
 
+def listed(names: Collection[str]) -> str:
+    """Column names for a message, but none that looks like data: JSON keys can be."""
+    shown = [repr(name) for name in names if re.fullmatch(r"[^\W\d][\w -]{0,29}", name)][:20]
+    return ", ".join(shown + ["..."] * (len(shown) < len(names))) or "none"
+
+
 @functools.lru_cache(maxsize=1024)
 def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
     def find(wanted: str) -> int | None:
@@ -100,8 +106,7 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
         return found[0] if found else None
 
     def missing(wanted: str) -> InputError:
-        listed = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
-        return InputError(f"expected {wanted}; the columns are {listed}")
+        return InputError(f"expected {wanted}; the columns are {listed(names)}")
 
     def require(wanted: str) -> int:
         if (index := find(wanted)) is None:
@@ -112,7 +117,7 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
     text = tuple(index for index in found if index is not None) if names else (0,)
     if not text:
         raise missing(columns.wanted_text())
-    secrets = tuple(map(require, columns.secrets))
+    secrets = tuple(index for index in map(find, columns.secrets) if index is not None)
     unit = require(columns.unit) if columns.unit else None
     if set(text) & {*secrets, unit}:
         raise InputError("the text column cannot also be the unit or a secret column")

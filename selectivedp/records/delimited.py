@@ -36,7 +36,9 @@ class DelimitedFile:
         tables = (cls(path, delimiter)._with_header(columns.is_text) for delimiter in delimiters)
         table = max(tables, key=lambda table: len(table.header))
         if not table.header:
-            raise InputError(f"{path}: no header row has {columns.wanted_text()}")
+            raise InputError(
+                f"{path}: expected a header with {columns.wanted_text()}, below at most a title"
+            )
         if table.delimiter == "\t" and table._is_unquoted():
             return replace(table, quoted=False)
         return table
@@ -99,7 +101,8 @@ class DelimitedFile:
                     header_line=line,
                     text_cells=found[0] + 1,
                 )
-            above.append(_filled(cells))
+            is_excel_hint = line == 1 and "".join(cells).startswith("sep=")
+            above.append(0 if is_excel_hint else _filled(cells))
         return self
 
     def _is_unquoted(self) -> bool:

@@ -47,7 +47,8 @@ class JsonFile:
             raise
         if isinstance(document, dict) and not any(map(columns.is_text, document)):
             lists = [key for key, value in document.items() if isinstance(value, list)]
-            if len(lists) == 1:
+            # One record with a list of tags is not a list of texts.
+            if len(lists) == 1 and (len(document) == 1 or str not in map(type, document[lists[0]])):
                 return cls(path, document, lists[0])
         return cls(path, document)
 
@@ -86,10 +87,13 @@ class ParquetFile:
         number = 0
         for batch in self.batches():
             names = tuple(batch.schema.names)
-            cells = [
-                column.to_pylist() if self.columns.uses(name) else [None] * len(batch)
-                for name, column in zip(names, batch.columns, strict=True)
-            ]
+            try:
+                cells = [
+                    column.to_pylist() if self.columns.uses(name) else [None] * len(batch)
+                    for name, column in zip(names, batch.columns, strict=True)
+                ]
+            except ValueError:
+                raise InputError(f"{self.path}: a column in use is not UTF-8 text") from None
             for row in zip(*cells, strict=True):
                 number += 1
                 yield Row(f"{self.path}, row {number}", names, list(row))

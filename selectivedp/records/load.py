@@ -7,7 +7,7 @@ from typing import Any
 
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
-from selectivedp.records.columns import Columns
+from selectivedp.records.columns import Columns, label_of
 from selectivedp.records.formats import open_file
 from selectivedp.records.markup import is_marked, load_marked
 from selectivedp.records.record import Record
@@ -50,12 +50,18 @@ def read_records(source: Source, columns: Columns) -> Iterator[Record]:
     else:
         name, rows = "the dataset", _rows_of(source)
     has_text = False
+    unseen = {label_of(column): column for column in columns.secrets}  # a row may omit some
     for row in rows:
+        if unseen and isinstance(row, Row):
+            for column in row.names:
+                unseen.pop(label_of(column), None)
         record = row if isinstance(row, Record) else columns.record(row)
         has_text = has_text or bool(record.text.strip())
         yield record
     if not has_text:
         raise InputError(f"{name} has no records with text")
+    if unseen:
+        raise InputError(f"{name} has no column {next(iter(unseen.values()))!r}")
 
 
 def _rows_of(source: Any) -> Iterator[Any]:

@@ -107,7 +107,7 @@ def _read_side_file(path: Path) -> tuple[str, Outline] | None:
             "units": list(units),
         } if version == FORMAT_VERSION and _are_positions(units, len(lengths)):
             return detector, Outline(lengths, units)
-    raise InputError(f"{side} is damaged, or in a format that this version cannot read")
+    raise InputError(f"{side} is not a side file that this version can read; move or remove it")
 
 
 def _are_positions(units: list[object], count: int) -> bool:

@@ -9,7 +9,7 @@ from selectivedp.detect.files import Job, Progress
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.records.columns import Columns
-from selectivedp.records.formats import DataFile, open_file
+from selectivedp.records.formats import DataFile, JsonFile, open_file
 from selectivedp.records.spans_file import check_spans_file, with_spans
 from selectivedp.redact.rows import RedactedRow, Summary, redact_row
 from selectivedp.redact.view import Masks, Replacer, unit_replacements
@@ -40,22 +40,35 @@ def redact_file(
         raise InputError(f"the output keeps the input's format: end it with {source.path.suffix}")
     job, summary = Job.start(path, out, columns), Summary()
 
-    def write(spans: Path) -> None:
-        write_like(source, _rows(source, job, spans, replacer or Masks(), seed, summary), job.draft)
+    if isinstance(source, JsonFile) and source.key is not None:
+        summary.copied.update(source.document.keys() - {source.key})
+
+    def write(spans: Path, report: Progress | None) -> None:
+        rows = _rows(source, job, spans, replacer or Masks(), seed, summary, report)
+        try:
+            write_like(source, rows, job.draft)
+        except RecursionError:
+            raise InputError(f"{path}: JSON is nested too deeply") from None
         job.publish(job.draft)
 
     if spans is None:
         with job.detected(get_detector(detector), isinstance(detector, str), on_progress) as found:
-            write(found)
+            write(found, None)
     else:
         check_spans_file(Path(spans), job.outline)
         with job.workspace():
-            write(Path(spans))
+            write(Path(spans), on_progress)
     return summary
 
 
 def _rows(
-    source: DataFile, job: Job, spans: Path, replacer: Replacer, seed: int, summary: Summary
+    source: DataFile,
+    job: Job,
+    spans: Path,
+    replacer: Replacer,
+    seed: int,
+    summary: Summary,
+    report: Progress | None,
 ) -> Iterator[RedactedRow]:
     records, last = with_spans(job.records(), spans), job.outline.last_records()
     replacements = {}
@@ -65,3 +78,5 @@ def _rows(
             replacements[unit] = unit_replacements(replacer, random.Random(f"{seed} {unit}"))
         replacement = replacements.pop(unit) if index == last[unit] else replacements[unit]
         yield redact_row(row, job.columns.layout(row), record, replacement, unit + 1, summary)
+        if report:
+            report(index + 1, len(job.outline.units))

@@ -11,6 +11,8 @@ from selectivedp.records.rows import Row
 from selectivedp.records.spans_file import span_objects
 from selectivedp.redact.view import mask, replace_spans
 
+_USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
+
 
 @dataclass
 class Summary:
@@ -18,8 +20,8 @@ class Summary:
 
     records: int = 0
     secrets: int = 0
-    copied_columns: set[str] = field(default_factory=set)  # these were not examined
-    blanked_fields: set[str] = field(default_factory=set)  # of chat messages
+    copied: set[str] = field(default_factory=set)  # names of columns that no detector read
+    blanked: set[str] = field(default_factory=set)  # names of fields of chat messages
 
 
 class RedactedRow(NamedTuple):
@@ -56,7 +58,7 @@ def redact_row(
         elif any(values):
             cells[index] = replacement(", ".join(values), label)
     examined = {text, layout.spans, *layout.secrets}
-    summary.copied_columns.update(n for at, n in enumerate(row.names) if at not in examined)
+    summary.copied.update(n for at, n in enumerate(row.names) if at not in examined)
     summary.records += 1
     summary.secrets += len(record.spans)
     return RedactedRow(row._replace(cells=cells), layout, redacted)
@@ -70,14 +72,16 @@ def _like(old: Any, new: list[Any]) -> Any:
 def _redact_message(message: Mapping[str, Any], content: str, summary: Summary) -> dict[str, Any]:
     """No detector reads a message's other fields, so all but flags such as `weight` are blanked."""
     new = dict(message)
+    if message["role"] not in _USUAL_ROLES:  # it could be a speaker's name
+        summary.copied.add("role")
     for name, value in message.items():
         if name == "content" and isinstance(value, list) and value:
-            new[name] = [
-                content if isinstance(value[0], str) else {"type": "text", "text": content}
-            ]
+            part = value[0]
+            kind = {"type": part["type"]} if isinstance(part, dict) and "type" in part else {}
+            new[name] = [content if isinstance(part, str) else kind | {"text": content}]
         elif name == "content":
             new[name] = content or value
         elif name != "role" and value and value != 1:
             new[name] = mask(label_of(name)) if isinstance(value, str) and name != "spans" else None
-            summary.blanked_fields.add(name)
+            summary.blanked.add(name)
     return new
