@@ -1,6 +1,7 @@
 """The epsilons that a ledger amounts to. Each is an upper bound."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -45,11 +46,11 @@ def epsilon(mechanisms: Iterable[Mechanism], delta: float, *, swap: bool = False
 def _epsilon(mechanisms: Iterable[Mechanism], delta: float, swap: bool) -> float:
     from selectivedp.accounting.pld import Gaussian, composed_epsilon  # slow to import
 
-    parts = tuple(
-        Gaussian(entry.sample_rate, entry.noise_multiplier, entry.steps)
-        for entry in mechanisms
-        if entry.steps
-    )
+    # Order does not matter, so like steps are composed at once, however many entries hold them.
+    steps: Counter[tuple[float, float]] = Counter()
+    for entry in mechanisms:
+        steps[entry.sample_rate, entry.noise_multiplier] += entry.steps
+    parts = tuple(Gaussian(*kind, count) for kind, count in sorted(steps.items()) if count)
     if any(part.sigma == 0 for part in parts):
         return math.inf
     return composed_epsilon(parts, float(delta), swap)

@@ -34,4 +34,6 @@ def check_steps(steps: int, least: int = 0) -> None:
 
 def is_number(value: object) -> bool:
     """Whether this is a finite real number, and not a boolean."""
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    if isinstance(value, Integral):
+        return not isinstance(value, bool) and abs(int(value)) < 1e300
+    return isinstance(value, Real) and math.isfinite(value)

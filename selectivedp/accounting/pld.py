@@ -126,9 +126,9 @@ def _discretise(curve: GaussianPrivacyLoss, spacing: float, steps: int) -> _Loss
         math.ceil(bounds.epsilon_upper / spacing),
     )
     # Any subset of the grid gives a bound, so points thin out in proportion to the loss.
-    ends = np.arcsinh(np.array([first, last]) / _THINNING)
-    thinned = np.rint(np.sinh(np.arange(*ends, 0.5 / _THINNING)) * _THINNING).astype(np.int64)
-    points = np.union1d(thinned, [first, last])
+    start, stop = math.asinh(first / _THINNING), math.asinh(last / _THINNING)
+    thinned = _THINNING * np.sinh(np.arange(start, stop, 0.5 / _THINNING))
+    points = np.union1d(np.rint(thinned).astype(np.int64), [first, last])
     deltas = np.asarray(curve.get_delta_for_epsilon(points * spacing))
     # The mass above each point. Rounding may only move mass upwards, to larger losses.
     gaps = np.minimum(np.diff(points) * spacing, 700)

@@ -69,8 +69,10 @@ class DetectorScore:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "DetectorScore":
         stored = {name: value for name, value in data.items() if name not in _TOTALS}
-        labels = {n: LabelScore(s["mentions"], s["missed"]) for n, s in data["labels"].items()}
-        return cls(**stored | {"labels": labels})
+        labels = {
+            n: LabelScore(s["mentions"], s["missed"]) for n, s in stored.pop("labels").items()
+        }
+        return cls(labels=labels, **stored)
 
 
 _TOTALS = ("mentions", "missed", "mention_miss_rate")

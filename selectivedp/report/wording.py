@@ -114,10 +114,12 @@ def _whole_text(report: "PrivacyReport") -> bool:
 def _meaning(report: "PrivacyReport", swap: float) -> str:
     if not any(phase.sees == "original" and phase.steps for phase in report.phases):
         return "Training saw only replacements, so the model cannot depend on what they hid."
-    subject = "texts of one unit" if _whole_text(report) else "values of one unit's secrets"
+    subject = "values of one unit's secrets that are masked alike"
+    if _whole_text(report):
+        subject = "texts of one unit"
     usual = "Most papers and libraries report only the lower figure, detected."
     if swap > _WEAK_EPSILON:
-        return f"An epsilon this large says little about telling two {subject} apart. {usual}"
+        return f"An epsilon this large says little: the model may tell apart two {subject}. {usual}"
     return (
         f"Take any two {subject}. Whatever is learned from the model is at most "
         f"{round_up(math.exp(swap), 2)} times as likely under one as under the other, plus delta. "

@@ -142,7 +142,9 @@ def test_absurd_settings_still_give_a_bound(rate, sigma):
 
 def test_splitting_an_entry_changes_nothing():
     whole = epsilon([run(0.02, 0.9, 1000)], 1e-6)
-    assert epsilon([run(0.02, 0.9, 300), run(0.02, 0.9, 700)], 1e-6) == pytest.approx(whole, 1e-4)
+    assert epsilon([run(0.02, 0.9, 1)] * 1000, 1e-6) == whole
+    unlike = [run(0.02, 0.9, 300), run(0.02, 0.9 + 1e-9, 700)]
+    assert epsilon(unlike, 1e-6) == pytest.approx(whole, 1e-4)
 
 
 def test_a_noise_free_step_is_infinite_and_no_step_is_free():

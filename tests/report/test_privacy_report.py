@@ -147,8 +147,9 @@ def test_no_local_path_is_saved(tmp_path, monkeypatch, path):
     assert PrivacyReport.load("out").detector == "fast+ner:local+local"
 
 
-def test_hub_names_are_kept():
-    assert report(detector="fast+ner:dslim/bert-base-NER").detector.endswith("dslim/bert-base-NER")
+def test_hub_names_are_kept_but_not_the_names_of_lists():
+    saved = report(detector="ner:dslim/bert-base-NER+deny:lists/clients.txt")
+    assert saved.detector == "ner:dslim/bert-base-NER+deny:local"
 
 
 def test_the_card_has_hub_metadata_and_the_same_words_with_names_kept_as_text(tmp_path):
