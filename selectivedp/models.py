@@ -59,7 +59,7 @@ def _from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any
         with quiet_transformers():
             return auto_class.from_pretrained(name, trust_remote_code=False, **options)
     except Exception as error:  # the hub client and each weight format raise their own kinds
-        if Path(name).is_absolute() and not Path(name).exists():
+        if name.startswith((".", os.sep)) and not Path(name).exists():
             reason = "no such folder"
         elif "Unrecognized configuration class" in str(error):
             reason = "it is not a causal language model"

@@ -38,8 +38,6 @@ def load_corpus(train: Source, evaluation: Source | None, options: Options) -> C
     )
     if options.spans is not None:
         records = attach_spans(records, options.spans)
-    if not any(record.text.strip() for record in records):
-        raise InputError("the training data holds no text")
     units, labelled = group_units(records), []
     if options.labelled_sample is not None:
         labelled = load_labelled(options.labelled_sample)

@@ -31,6 +31,8 @@ class DryRun:
             for row in wording.phase_rows(self.privacy)
         ]
         lines += [f"Epsilon, {name}: {value}" for name, value, _ in wording.figures(self.privacy)]
+        if self.privacy.miss_rate is not None:
+            lines.append("What rests on the miss rate is estimated from a sample of the units.")
         lines += [f"Delta: {self.privacy.delta:g}", f"Estimated time: {duration(self.seconds)}"]
         return "\n".join(lines)
 

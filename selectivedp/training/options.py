@@ -73,6 +73,15 @@ class Options:
             raise InputError(f"miss_rate is a share of at most 1, not {self.miss_rate}")
         if self.miss_rate is not None and self.labelled_sample is not None:
             raise InputError("give either miss_rate or labelled_sample, not both")
+        if self.labelled_sample is not None and self.detector_spec == "supplied":
+            raise InputError(
+                "labelled_sample has no detector to measure; name one, or give miss_rate"
+            )
+
+    @property
+    def detector_spec(self) -> DetectorSpec:
+        """Saved spans stand in for detection, unless a detector is named too."""
+        return self.detector or ("default" if self.spans is None else "supplied")
 
     @property
     def missed_target(self) -> float | None:

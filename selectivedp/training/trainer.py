@@ -1,17 +1,19 @@
 """`JFTTrainer`: from a user's data and model to a private model and its guarantee."""
 
+import copy
 import random
 import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from selectivedp.accounting import Ledger, MissRate, default_delta
+from selectivedp.attacks import Audit, Canary, audit_model, plant_canaries
 from selectivedp.detect import get_detector
 from selectivedp.detect.measure import DetectorScore, measure_detector
 from selectivedp.devices import default_device, has_fast_bf16
@@ -24,6 +26,7 @@ from selectivedp.progress import progress_bar
 from selectivedp.records import Source, Unit, spans_detector
 from selectivedp.redact import Fakes, Masks, masked_share
 from selectivedp.report import PrivacyReport
+from selectivedp.report.html import write_report
 from selectivedp.training.corpus import detect, load_corpus, repeats_notice
 from selectivedp.training.dry_run import SAMPLE_UNITS, DryRun, training_seconds
 from selectivedp.training.evaluation import perplexity
@@ -42,9 +45,10 @@ class TrainResult:
     tokenizer: Any
     privacy: PrivacyReport
     metrics: dict[str, float]
+    audit: Audit | None = None
 
     def __str__(self) -> str:
-        parts = [str(self.privacy)]
+        parts = [str(part) for part in (self.privacy, self.audit) if part]
         if self.metrics:
             before, after = self.metrics["perplexity_before"], self.metrics["perplexity_after"]
             parts.insert(0, f"Held-out perplexity: {before:.2f} before, {after:.2f} after.")
@@ -70,12 +74,15 @@ class JFTTrainer:
         self.options = chosen = Options(**options)
         self._output = None if chosen.output_dir is None else require_unused(chosen.output_dir)
         self._corpus = load_corpus(train_dataset, eval_dataset, chosen)
-        self._delta = chosen.delta or default_delta(len(self._corpus.train))
+        count = len(self._corpus.train)
+        self._delta = chosen.delta or default_delta(count)
+        if self._delta * count >= 1:
+            raise InputError(f"delta must be below 1/{count}, or whole units may be given away")
         self.model, self.tokenizer = load_model(model, tokenizer)
         self._encoder = Encoder(self.tokenizer, self._max_length())
-        phases = self._plan(len(self._corpus.train))
+        phases = self._plan(count)
         self._redacts = any(phase.mechanism.sees != "original" for phase in phases)
-        spec = chosen.detector or ("default" if chosen.spans is None else "supplied")
+        spec = chosen.detector_spec
         self._detector = get_detector(spec) if self._redacts or chosen.audit else None
         self._entropy = Entropy(secure=chosen.secure_noise)
         self._result: TrainResult | None = None
@@ -89,6 +96,7 @@ class JFTTrainer:
         sample = self._detect(sample)
         seconds = (time.perf_counter() - start) * len(units) / len(sample)
         score, miss_rate = self._misses(sample)
+        units, _ = self._plant(units)
         phases = self._plan(len(units), miss_rate)
         earlier = model_ledger(self.model).entries
         ledger = Ledger([*earlier, *(phase.mechanism for phase in phases)])
@@ -108,6 +116,8 @@ class JFTTrainer:
         units = self._detect(self._corpus.train)
         self._say(repeats_notice(units))
         score, miss_rate = self._misses(units)
+        units, canaries = self._plant(units)
+        reference = copy.deepcopy(self.model).cpu() if canaries else None
         phases = self._plan(len(units), miss_rate)
         engine, store = self._new_engine(), LedgerStore(self.model, self._output)
         if engine.slow_parameters:
@@ -130,6 +140,9 @@ class JFTTrainer:
         metrics |= self._evaluate(engine, "perplexity_after")
         privacy = self._report(store.ledger, earlier, len(units), miss_rate, score, metrics)
         self._result = TrainResult(self.model, self.tokenizer, privacy, metrics)
+        if canaries:
+            del engine  # its gradients take as much memory as the reference
+            self._result = replace(self._result, audit=self._audit(reference, canaries, privacy))
         return self._result
 
     def save_model(self, output_dir: StrPath | None = None) -> None:
@@ -145,6 +158,7 @@ class JFTTrainer:
         with quiet_transformers():
             self.tokenizer.save_pretrained(folder)
             self.model.save_pretrained(folder)
+        write_report(folder, self._result.privacy, self._result.audit)
 
     def _max_length(self) -> int:
         limit = getattr(self.model.config, "max_position_embeddings", None)
@@ -182,6 +196,24 @@ class JFTTrainer:
         if self._redacts and self.options.miss_rate:
             return None, MissRate.stated(self.options.miss_rate, units)
         return None, None
+
+    def _plant(self, units: list[Unit]) -> tuple[list[Unit], list[Canary]]:
+        return plant_canaries(units) if self.options.audit else (units, [])
+
+    def _audit(self, reference: Any, canaries: list[Canary], privacy: PrivacyReport) -> Audit:
+        return audit_model(
+            self.model,
+            self.tokenizer,
+            members=[record for unit in self._corpus.train for record in unit],
+            non_members=[record for unit in self._corpus.unseen for record in unit],
+            reference=reference.to(self.model.device),
+            canaries=canaries,
+            privacy=privacy,
+            detector=self._detector,
+            max_length=self._encoder.max_length,
+            seed=self.options.seed,
+            on_stage=lambda stage: self._say(f"Audit: {stage}" if self.options.progress else None),
+        )
 
     def _view(self, units: Sequence[Unit], phase: Phase) -> View:
         replacer = Fakes() if self.options.replacement == "fakes" else Masks()

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint install
+
+demo: $(READY)
+	$(BIN)/python examples/demo.py
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -c 'import en_core_web_sm' 2>/dev/null || $(MAKE) --no-print-directory spacy-model
+	touch $@
+
+# spaCy's trained pipelines are not on the Python package index.
+.PHONY: spacy-model
+spacy-model:
+ifneq ($(shell command -v micromamba),)
+	rm -rf .venv/conda
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/conda" --channel conda-forge \
+		--no-deps spacy-model-en_core_web_sm=3.8.0
+	find .venv/conda -name 'en_core_web_sm*' -type d -prune -exec cp -R {} \
+		"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')" \;
+	rm -rf .venv/conda
+else
+	$(BIN)/python -m spacy download en_core_web_sm
+endif

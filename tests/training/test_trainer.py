@@ -1,0 +1,187 @@
+import json
+import math
+import subprocess
+import sys
+
+import pytest
+import tiny
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from selectivedp import InputError, JFTTrainer, PrivacyReport
+from selectivedp.simulate import support_chats
+from selectivedp.training.options import Options
+from selectivedp.training.phases import plan_phases
+
+
+@pytest.mark.parametrize(
+    ("options", "phases", "guaranteed"),
+    [
+        (
+            {"first_phase": "light-noise"},
+            [("redacted", True), ("original", True)],
+            {"detected", "detected_swap", "missed"},
+        ),
+        (
+            {"first_phase": "plain"},
+            [("redacted", False), ("original", True)],
+            {"detected", "detected_swap"},
+        ),
+        ({"method": "dpsgd"}, [("original", True)], {"detected", "detected_swap", "missed"}),
+        ({"method": "none"}, [("original", False)], set()),
+    ],
+)
+def test_each_method_is_its_phases(make_trainer, steps, options, phases, guaranteed):
+    privacy = make_trainer(**options).train().privacy
+    assert [(phase.sees, phase.noise_multiplier > 0) for phase in privacy.phases] == phases
+    assert [step["privacy"] is not None for step in steps] == [n for _, n in phases for _ in "123"]
+    assert {name for name, value in vars(privacy.epsilon).items() if value} == guaranteed
+    assert not guaranteed or 2.97 < privacy.epsilon.detected <= 3
+
+
+def test_redacted_training_never_sees_a_secret(make_trainer, steps):
+    data = [{"text": "code QQQQ", "spans": [{"start": 5, "end": 9, "label": "ID"}]}] * 4
+    assert make_trainer(data, method="redacted").train().privacy.epsilon.detected_swap == 0
+    seen = [example for step in steps for unit in step["units"] for example in unit]
+    assert seen
+    assert not any("QQQQ" in tiny.tokenizer().decode(example["input_ids"]) for example in seen)
+
+
+@pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
+def test_training_lowers_perplexity_as_transformers_measures_it(make_trainer, family, tmp_path):
+    held_out = [chat["text"][:150] for chat in support_chats(8, seed=1)]
+    trainer = make_trainer(
+        support_chats(200),
+        family(len(tiny.tokenizer())),
+        eval_dataset=held_out,
+        max_steps=12,
+        batch_size=24,
+        learning_rate=0.02,
+    )
+    result = trainer.train()
+    trainer.save_model(tmp_path)
+    assert result.metrics["perplexity_after"] < 0.75 * result.metrics["perplexity_before"]
+    assert PrivacyReport.load(tmp_path) == result.privacy
+
+    model = AutoModelForCausalLM.from_pretrained(tmp_path)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    end = tokenizer.eos_token
+    inputs = [tokenizer(end + text + end, return_tensors="pt").input_ids for text in held_out]
+    loss = sum(model(ids, labels=ids).loss.item() * (ids.numel() - 1) for ids in inputs)
+    expected = math.exp(loss / sum(ids.numel() - 1 for ids in inputs))
+    assert result.metrics["perplexity_after"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_held_out_units_are_not_trained_on(make_trainer, steps):
+    data = [{"text": f"u{index % 10} x", "user": index % 10} for index in range(30)]
+    result = make_trainer(data, method="none", unit_column="user", holdout=0.3).train()
+    trained = {str(unit) for step in steps for unit in step["units"]}
+    assert result.privacy.units == len(trained) == 7
+    assert result.metrics.keys() == {"perplexity_before", "perplexity_after"}
+
+
+def test_chats_go_through_the_template_after_replacement(steps):
+    tokenizer = tiny.tokenizer.__wrapped__()
+    tokenizer.chat_template = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
+    messages = [{"role": "user", "content": "pin 1234"}, {"role": "assistant", "content": "ok"}]
+    options = {"method": "redacted", "detector": "digits", "replacement": "masks", "max_steps": 1}
+    model = tiny.gpt2(len(tokenizer))
+    JFTTrainer(
+        model, [{"messages": messages}], None, tokenizer, first_phase="plain", **options
+    ).train()
+    assert (
+        tokenizer.decode(steps[0]["units"][0][0]["input_ids"]) == "[user]pin <NUMBER>[assistant]ok"
+    )
+
+
+def test_a_dry_run_predicts_the_guarantee_and_changes_nothing(make_trainer, tmp_path):
+    trainer = make_trainer(output_dir=tmp_path / "out")
+    before = torch.nn.utils.parameters_to_vector(trainer.model.parameters())
+    plan = trainer.dry_run()
+    assert torch.equal(before, torch.nn.utils.parameters_to_vector(trainer.model.parameters()))
+    assert not (tmp_path / "out").exists()
+    assert 0 < plan.masked_share < 0.5
+    assert plan.privacy == trainer.train().privacy
+
+
+def test_defaults_scale_from_hundreds_of_units_to_a_million():
+    plans = [plan_phases(Options(), units, 1e-7)[-1] for units in (200, 10_000, 1_000_000)]
+    noise = [plan.mechanism.noise_multiplier / plan.batch_size for plan in plans]
+    assert noise == sorted(noise, reverse=True)
+    assert [plan.mechanism.steps for plan in plans] == sorted({p.mechanism.steps for p in plans})
+    assert all(10 <= plan.mechanism.steps <= 5000 for plan in plans)
+
+
+def test_a_labelled_sample_leads_to_a_miss_rate_a_sigma_and_a_figure(make_trainer, tmp_path):
+    chats = support_chats(90)
+    texts = [chat["text"] for chat in chats]
+    options = {"detector": "digits", "first_phase": "light-noise"}
+    trainer = make_trainer(texts, labelled_sample=chats[:60], **options)
+    trainer.train()
+    trainer.save_model(tmp_path)
+    saved = json.loads((tmp_path / "privacy.json").read_text())
+    assert saved["units"] == 30
+    assert saved["miss_rate"]["sample_units"] == 60
+    assert saved["miss_rate"]["token_rate"] > 0.01  # digits alone miss every name
+    assumed = make_trainer(texts[60:], **options).dry_run().privacy.phases[0].noise_multiplier
+    assert saved["phases"][0]["noise_multiplier"] > assumed
+    assert 0 < saved["epsilon"]["missed_amplified"] <= saved["epsilon"]["missed"]
+    assert "labelled sample of 60 units" in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.parametrize("figure", ["missed", "missed_amplified"])
+def test_a_target_for_missed_secrets_is_met(make_trainer, figure):
+    privacy = make_trainer(**{f"{figure}_epsilon": 8.0}, miss_rate=0.001).train().privacy
+    assert 7.9 < getattr(privacy.epsilon, figure) <= 8
+
+
+def test_an_audit_plants_canaries_and_catches_plain_training(make_trainer, tmp_path):
+    model = tiny.gpt2(len(tiny.tokenizer()), n_embd=48)
+    options = {"max_steps": None, "num_train_epochs": 25, "learning_rate": 0.01, "batch_size": 16}
+    trainer = make_trainer(["Hello."] * 10, model, method="none", audit=True, **options)
+    result = trainer.train()
+    trainer.save_model(tmp_path)
+    assert result.privacy.units > 10
+    assert result.audit.verdict == "leak"
+    assert json.loads((tmp_path / "audit.json").read_text())["canaries"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "magic"}, "method must be one of"),
+        ({"epsilon": 0}, "epsilon must be"),
+        ({"delta": 0.5}, "delta must be below 1/24"),
+        ({"batch_size": 2.5}, "batch_size must be a positive whole number"),
+        ({"learning_rate": [1e-3] * 5}, "learning_rate has 5 values"),
+        ({"max_steps": 0}, "max_steps"),
+        ({"max_length": 4096}, "at most 128 tokens"),
+        ({"holdout": 1.0}, "hold out"),
+        ({"missed_epsilon": 1.0}, "out of reach"),
+        ({"missed_amplified_epsilon": 9.0}, "needs labelled_sample or miss_rate"),
+        ({"method": "dpsgd", "first_phase": "plain"}, "does not apply"),
+        ({"data": ["", " "]}, "no records with text"),
+        ({"labelled_sample": ["a"]}, "no detector to measure"),
+    ],
+)
+def test_impossible_options_are_refused_at_once(make_trainer, options, message):
+    with pytest.raises(InputError, match=message):
+        make_trainer(**options)
+
+
+def test_saving_overwrites_nothing(make_trainer, tmp_path):
+    trainer = make_trainer()
+    with pytest.raises(InputError, match=r"call train\(\) first"):
+        trainer.save_model(tmp_path)
+    trainer.train()
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(InputError, match="already in use"):
+        trainer.save_model(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_importing_and_help_load_no_heavy_library():
+    script = "import sys, selectivedp.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "selectivedp.cli.train" in loaded
+    assert not {"torch", "transformers", "numpy", "scipy", "spacy", "faker"} & set(loaded)
