@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -95,7 +96,8 @@ class Job:
 
         Two detector objects can share a name, so only a named detector is `resumable`.
         """
-        facts = {"version": version("selectivedp"), "input": self.stamp, "detector": detector.name}
+        inputs = [self.stamp, *map(_stamp, _files_behind(detector.name))]
+        facts = {"version": version("selectivedp"), "inputs": inputs, "detector": detector.name}
         description = json.dumps(facts | asdict(self.columns))
         with self.workspace() as note:
             note.seek(0)
@@ -169,6 +171,16 @@ def _stamp(path: Path) -> list[int]:
     """Changes whenever the file does. A hash would let anyone test a guess at a secret."""
     stat = path.stat()
     return [stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
+def _files_behind(detector: str) -> Iterator[Path]:
+    """The lists, local models and modules that a name such as "fast+deny:names.txt" refers to."""
+    for part in detector.split("+"):
+        kind, _, argument = part.partition(":")
+        if argument:
+            module = getattr(sys.modules.get(kind), "__file__", None) or kind
+            names = [f"{kind}.py", module, argument, *sorted(Path(argument).glob("*"))]
+            yield from filter(Path.is_file, map(Path, names))
 
 
 def _keep_whole_lines(path: Path) -> int:

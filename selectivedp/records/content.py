@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from selectivedp.errors import InputError
-from selectivedp.records.record import Record, Turn
+from selectivedp.records.record import USUAL_ROLES, Record, Turn
 from selectivedp.records.rows import SURROGATE, parse_json, plain
 from selectivedp.spans import Span, merge_spans
 
@@ -27,7 +27,7 @@ def parse_text(content: Any, place: str) -> Record:
 
 def parse_chat(messages: Sequence[Any], place: str) -> Record:
     """Messages with a `role` and a `content`, and perhaps `spans` within that content."""
-    roles, contents = [], []
+    turns = []
     for number, message in enumerate(messages, 1):
         where = f"{place}, message {number}"
         if not isinstance(message, Mapping) or not isinstance(role := message.get("role"), str):
@@ -39,29 +39,31 @@ def parse_chat(messages: Sequence[Any], place: str) -> Record:
             raise InputError(f"{where}: no 'content'")
         content = _message_content(plain(message["content"]), where)
         spans = parse_spans(message.get("spans"), len(content.text), where)
-        roles.append(parse_text(role, where).text)
-        contents.append(add_spans(content, spans))
-    return join_turns(roles, contents)
+        turns.append((parse_text(role, where), add_spans(content, spans)))
+    return join_turns(turns)
 
 
-def join_turns(roles: Iterable[str], contents: Iterable[Record]) -> Record:
-    """The chat in which these roles say these contents."""
+def join_turns(messages: Iterable[tuple[Record, Record]]) -> Record:
+    """The chat of these roles and contents, each with its own spans."""
     lines, turns, offset = [], [], 0
     spans: list[Span] = []
-    for role, content in zip(roles, contents, strict=True):
-        start = offset + len(role) + 2
-        lines.append(f"{role}: {content.text}")
-        turns.append(Turn(role, start, start + len(content.text)))
-        spans += shift_spans(content.spans, start)
+    for role, content in messages:
+        start = offset + len(role.text) + 2
+        lines.append(f"{role.text}: {content.text}")
+        turns.append(Turn(role.text, start, start + len(content.text)))
+        spans += shift_spans(role.spans, offset) + shift_spans(content.spans, start)
         offset = turns[-1].end + 1
-    return Record("\n".join(lines), spans=tuple(spans), turns=tuple(turns))
+    return add_spans(Record("\n".join(lines), turns=tuple(turns)), spans)
 
 
-def split_turns(chat: Record) -> Iterator[Record]:
-    """The content of each turn, with its own spans."""
-    for _, start, end in chat.turns:
+def split_turns(chat: Record) -> Iterator[tuple[Record, Record]]:
+    """The reverse of `join_turns`."""
+
+    def part(start: int, end: int) -> Record:
         first, last = (bisect_right(chat.spans, at, key=lambda s: s.end) for at in (start, end))
-        yield Record(chat.text[start:end], spans=shift_spans(chat.spans[first:last], -start))
+        return Record(chat.text[start:end], spans=shift_spans(chat.spans[first:last], -start))
+
+    return ((part(*turn.role_range()), part(turn.start, turn.end)) for turn in chat.turns)
 
 
 def shift_spans(spans: Iterable[Span], by: int) -> tuple[Span, ...]:
@@ -106,7 +108,7 @@ def _parse_span(item: Any, length: int, place: str) -> Span:
 
 
 def add_spans(record: Record, spans: Sequence[Span]) -> Record:
-    """The record with more spans. In a chat they are cut to the contents of its turns."""
+    """The record with more spans. In a chat they are cut so that its structure stays intact."""
     if not spans:
         return record
     merged = merge_spans([*record.spans, *spans])
@@ -117,7 +119,9 @@ def add_spans(record: Record, spans: Sequence[Span]) -> Record:
 
 def _within_turns(span: Span, turns: Sequence[Turn]) -> Iterable[Span]:
     index = bisect_right(turns, span.start, key=lambda turn: turn.end)
-    while index < len(turns) and (turn := turns[index]).start < span.end:
-        if turn.start < turn.end:
-            yield Span(max(span.start, turn.start), min(span.end, turn.end), span.label)
+    while index < len(turns) and (turn := turns[index]).role_range()[0] < span.end:
+        roles = [] if turn.role in USUAL_ROLES else [turn.role_range()]
+        for start, end in [*roles, (turn.start, turn.end)]:
+            if (start := max(span.start, start)) < (end := min(span.end, end)):
+                yield Span(start, end, span.label)
         index += 1

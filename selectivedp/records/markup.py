@@ -39,8 +39,8 @@ def dump_marked(records: Iterable[tuple[int, Record]]) -> str:
         unit = {} if record.unit is None else {"unit": record.unit}
         header = {"record": index + 1, **unit, "check": _checksum(record)}
         lines = [f"{_RECORD} {json.dumps(header)}"]
-        for turn, content in zip(record.turns, split_turns(record), strict=True):
-            lines += [f"{_MESSAGE} {json.dumps(turn.role, ensure_ascii=False)}", _mark(content)]
+        for role, content in split_turns(record):
+            lines += [f"{_MESSAGE} " + _mark(role).replace("\n", r"\n"), _mark(content)]
         blocks.append("\n".join(lines if record.turns else [*lines, _mark(record)]) + "\n")
     return "\n".join(blocks)
 
@@ -100,16 +100,15 @@ def _read_record(block: _Lines, path: Path) -> Record:
     header = parse_json(block[0][1].removeprefix(_RECORD).strip() or "{}", place)
     body, *messages = _split(block[1:], _MESSAGE)
     record = _unmark(body, path)
-    roles = [
-        parse_json(line.removeprefix(_MESSAGE), f"{path}, line {number}")
-        for (number, line), *_ in messages
-    ]
-    if not isinstance(header, dict) or not all(isinstance(role, str) for role in roles):
-        raise InputError(f"{place}: a {_RECORD} or {_MESSAGE} line of this record was changed")
+    if not isinstance(header, dict):
+        raise InputError(f"{place}: this {_RECORD} line was changed")
     if messages and record.text:
         raise InputError(f"{place}: there is text before the first message")
     if messages:
-        record = join_turns(roles, [_unmark(message[1:], path) for message in messages])
+        record = join_turns(
+            (_unmark([(number, line[len(_MESSAGE) + 1 :])], path), _unmark(content, path))
+            for (number, line), *content in messages
+        )
     if header.get("check", _checksum(record)) != _checksum(record):
         raise InputError(f"{place}: this record's text was changed; only add or remove marks")
     return replace(record, unit=unit_name(header["unit"], place)) if "unit" in header else record

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from selectivedp.spans import Span
 
+USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
+
 
 class Turn(NamedTuple):
     """A chat message whose content is `text[start:end]` of its record."""
@@ -14,13 +16,18 @@ class Turn(NamedTuple):
     start: int
     end: int
 
+    def role_range(self) -> tuple[int, int]:
+        """Where the role stands in the record's text."""
+        return self.start - 2 - len(self.role), self.start - 2
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Record:
     """One row of the input. It has no `repr`, so that logs and tracebacks cannot quote it.
 
     Chat messages become one text of "role: content" lines, and `turns` locates the contents.
-    `spans` are sorted and disjoint, and in a chat each lies within one turn.
+    `spans` are sorted and disjoint, and in a chat each lies within one content, or within a role
+    that is not one of `USUAL_ROLES`, since that may be a speaker's name.
     """
 
     text: str

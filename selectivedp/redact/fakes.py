@@ -34,6 +34,7 @@ _KINDS: dict[str, str] = {
     "DATE DOB BIRTHDAY BIRTH BIRTHDATE DATETIME": "{month} {day}|{month} {day}, {year}"
     "|{day} {month} {year}|{month_number}/{day}/{year}|{iso_date}|{month} {year}|{weekday}|{year}",
     "TIME": "{hour}:{minute} am|{hour}:{minute} pm|{hour}:{minute}|{hour} pm|{hour}am",
+    "DURATION": "{few} days|%# days|{few} weeks|{few} months|%# years|%# minutes|{few} hours",
     "YEAR": "{year}",
     "MONEY PRICE AMOUNT SALARY BALANCE COST": "$%#|$%#|$%##|$%#.##|$%,###|%# dollars",
     "PERCENT": "%#{percent}|%{percent}|%# percent",
@@ -81,6 +82,7 @@ _PARTS: dict[str, Callable[[random.Random], object]] = {
     "^": lambda rng: rng.choice(string.ascii_uppercase),
     "?": lambda rng: rng.choice(string.ascii_lowercase),
     "percent": lambda rng: "%",
+    "few": lambda rng: rng.randint(2, 9),
     "age": lambda rng: rng.randint(18, 90),
     "byte": lambda rng: rng.randint(1, 254),
     "key": lambda rng: f"{rng.getrandbits(96):024x}",

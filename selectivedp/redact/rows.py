@@ -11,8 +11,6 @@ from selectivedp.records.rows import Row
 from selectivedp.records.spans_file import span_objects
 from selectivedp.redact.view import mask, replace_spans
 
-_USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
-
 
 @dataclass
 class Summary:
@@ -45,7 +43,7 @@ def redact_row(
     content, (text,) = content_of(row, layout), layout.text
     if record.turns:
         pairs = zip(content, redacted.messages(), strict=True)
-        messages = [_redact_message(old, new["content"], summary) for old, new in pairs]
+        messages = [_redact_message(old, new, summary) for old, new in pairs]
         cells[text] = _like(cells[text], messages)
     elif record.text:
         cells[text] = redacted.text
@@ -69,11 +67,11 @@ def _like(old: Any, new: list[Any]) -> Any:
     return json.dumps(new, ensure_ascii=False) if isinstance(old, str) else new
 
 
-def _redact_message(message: Mapping[str, Any], content: str, summary: Summary) -> dict[str, Any]:
+def _redact_message(
+    message: Mapping[str, Any], redacted: dict[str, str], summary: Summary
+) -> dict[str, Any]:
     """No detector reads a message's other fields, so all but flags such as `weight` are blanked."""
-    new = dict(message)
-    if message["role"] not in _USUAL_ROLES:  # it could be a speaker's name
-        summary.copied.add("role")
+    new, content = {**message, "role": redacted["role"]}, redacted["content"]
     for name, value in message.items():
         if name == "content" and isinstance(value, list) and value:
             part = value[0]

@@ -62,11 +62,18 @@ def replace_spans(record: Record, replacement: Callable[[str, str], str]) -> Rec
         shifts.append(spans[-1].end - end)
         position = end
 
-    def moved(offset: int) -> int:
-        return offset + shifts[bisect_right(record.spans, offset, key=lambda span: span.end)]
+    def before(offset: int) -> int:
+        return bisect_right(record.spans, offset, key=lambda span: span.end)
 
-    turns = tuple(Turn(role, moved(start), moved(end)) for role, start, end in record.turns)
-    return Record("".join(pieces) + record.text[position:], record.unit, tuple(spans), turns)
+    def moved(offset: int) -> int:
+        return offset + shifts[before(offset)]
+
+    text, turns = "".join(pieces) + record.text[position:], []
+    for turn in record.turns:
+        start, end = turn.role_range()
+        role = text[moved(start) : moved(end)] if before(start) < before(end) else turn.role
+        turns.append(Turn(role, moved(turn.start), moved(turn.end)))
+    return Record(text, record.unit, tuple(spans), tuple(turns))
 
 
 def masked_share(records: Iterable[Record]) -> float:

@@ -20,14 +20,17 @@ def labelled(draw, key):
 
 
 MESSAGES = st.lists(st.builds(lambda m, role: m | {"role": role}, labelled("content"), TEXT))
-ROWS = st.lists(labelled("text") | MESSAGES.map(lambda m: {"messages": m}), max_size=3)
+ROWS = st.lists(
+    labelled("text") | MESSAGES.map(lambda m: {"messages": m, "who": m and m[0]["role"]}),
+    max_size=3,
+)
 
 
 @settings(max_examples=100)
 @given(ROWS)
 def test_the_marked_form_survives_an_editor_exactly(tmp_path_factory, rows):
-    rows = [{**row, "u": n % 2} for n, row in enumerate([{"text": "a"}, *rows])]
-    records = load_records(rows, unit_column="u")
+    rows = [{**row, "u": n % 2} for n, row in enumerate([{"text": "a", "who": None}, *rows])]
+    records = load_records(rows, unit_column="u", secret_columns=["who"])
     lines = dump_marked(enumerate(records)).split("\n")
     path = tmp_path_factory.mktemp("sample") / "sample.txt"
     path.write_bytes(("\ufeff" + "\r\n".join(line.rstrip() for line in lines) + "\r\n").encode())

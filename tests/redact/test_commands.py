@@ -82,13 +82,13 @@ def test_bad_input_writes_nothing_and_nothing_is_overwritten(command):
     assert files() == ["a.jsonl"]
 
 
-def interrupt(work, **options):
+def interrupt(work, detector="digits", **options):
     def stop(done, total):
         if done == 4:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        work("a.jsonl", "out.jsonl", "digits", on_progress=stop, **options)
+        work("a.jsonl", "out.jsonl", detector, on_progress=stop, **options)
 
 
 def resumed_at(work, detector="digits", **options):
@@ -126,6 +126,13 @@ def test_a_changed_input_or_option_starts_afresh(change):
     if not change:
         save("a.jsonl", ROWS[::-1])
     assert resumed_at(detect_file, **change) == 0
+
+
+def test_an_edited_deny_list_starts_afresh():
+    Path("deny.txt").write_text("other\n")
+    interrupt(detect_file, "deny:deny.txt")
+    Path("deny.txt").write_text("pin\n")
+    assert resumed_at(detect_file, "deny:deny.txt") == 0
 
 
 @pytest.mark.parametrize(
@@ -171,13 +178,14 @@ def test_the_redacted_file_does_not_depend_on_the_secrets(replacement):
         rows = [
             {"who": name, "pin": pin, "text": content, "spans": [span]},
             {"who": name, "pin": None, "messages": [message | {"spans": [span], "n": pin}]},
+            {"who": name, "messages": [{"role": name, "content": "Hi"}]},
             {"who": "Eve", "messages": json.dumps([message | {"content": [{"text": str(pin)}]}])},
         ]
         save("a.jsonl", rows)
         options = f"--with {replacement} --unit who --secret-columns who,pin"
         assert "'meta', 'n', 'name'" in run(f"redact a.jsonl --out {out}.jsonl {options}")
     assert lines("one.jsonl") == lines("two.jsonl")
-    first, second, third = load_records("one.jsonl", unit_column="who")
+    first, second, _, third = load_records("one.jsonl", unit_column="who")
     assert first.unit == second.unit != third.unit
     assert second.messages()[0]["content"] == first.text
 
