@@ -1,34 +1,113 @@
 """A union of detectors, with the steps that need a whole privacy unit."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, islice
 
 from selectivedp.detect.base import Detector
-from selectivedp.records.record import Record, Unit
+from selectivedp.detect.chat import lines
+from selectivedp.detect.custom import checked_spans
+from selectivedp.detect.mentions import phrase_key, spread_mentions
+from selectivedp.detect.rules import Rules
+from selectivedp.errors import DetectionError, SelectiveDPError
+from selectivedp.records import Record, Unit, add_spans
 from selectivedp.spans import Span, merge_spans
 
 
 @dataclass(frozen=True)
 class Policy:
+    """What `get_detector` builds. In order:
+
+    1. every finder marks spans, of which those that are `allowed` phrases are dropped;
+    2. if `spreads`, other mentions in the unit are marked, of the records' own spans too;
+    3. spans are cut back so that speaker tags and the breaks between messages stay;
+    4. the `screen`, if any, reads the masked records and marks more.
+    """
+
     name: str
     finders: tuple[Detector, ...] = ()
+    spreads: bool = True
+    allowed: frozenset[tuple[str, ...]] = frozenset()
+    screen: Callable[[list[Record]], list[Record]] | None = None
 
     def detect(self, texts: Sequence[str]) -> list[list[Span]]:
+        """The spans of each text, taken as a unit of its own."""
         return [list(unit[0].spans) for unit in self.mark([[Record(text)] for text in texts])]
 
     def mark(self, units: Sequence[Unit]) -> list[list[Record]]:
-        records = [record for unit in units for record in unit]
-        found = [finder.detect([record.text for record in records]) for finder in self.finders]
-        marked = []
-        for record, *lists in zip(records, *found, strict=True):
-            spans = [span for spans in lists for span in spans]
-            if record.turns:
-                spans = [
-                    Span(max(s.start, t.start), min(s.end, t.end), s.label)
-                    for s in spans
-                    for t in record.turns
-                    if max(s.start, t.start) < min(s.end, t.end)
-                ]
-            marked.append(replace(record, spans=tuple(merge_spans([*record.spans, *spans]))))
-        rest = iter(marked)
-        return [[next(rest) for _ in unit] for unit in units]
+        """The units with spans added to their records' own."""
+        answers = [_run(finder, units) for finder in self.finders]
+        marked = [
+            record
+            for unit in units
+            for record in self._finish(unit, [list(islice(a, len(unit))) for a in answers])
+        ]
+        rest = iter(self.screen(marked) if self.screen else marked)
+        return [list(islice(rest, len(unit))) for unit in units]
+
+    def _finish(self, unit: Unit, answers: list[list[list[Span]]]) -> Iterator[Record]:
+        found = [
+            [span for spans in lists for span in spans if not self._allows(record.text, span)]
+            for record, *lists in zip(unit, *answers, strict=True)
+        ]
+        if self.spreads:
+            known = [[*record.spans, *spans] for record, spans in zip(unit, found, strict=True)]
+            found = spread_mentions([record.text for record in unit], known)
+        for record, spans in zip(unit, found, strict=True):
+            yield add_spans(record, _outside_tags(record.text, merge_spans(spans)))
+
+    def _allows(self, text: str, span: Span) -> bool:
+        return bool(self.allowed) and phrase_key(text[span.start : span.end]) in self.allowed
+
+
+def _run(finder: Detector, units: Sequence[Unit]) -> Iterator[list[Span]]:
+    """Each record's spans. Rules read a unit whole, since a row may answer the row before it."""
+    texts = [[record.text for record in unit] for unit in units]
+    if not isinstance(finder, Rules):
+        return iter(_checked(finder, [text for unit in texts for text in unit]))
+    found = _checked(finder, ["\n".join(unit) for unit in texts])
+    return (spans for pair in zip(texts, found, strict=True) for spans in _by_record(*pair))
+
+
+def _checked(finder: Detector, texts: list[str]) -> list[list[Span]]:
+    try:
+        pairs = zip(texts, finder.detect(texts), strict=True)
+        return [list(checked_spans(text, spans, finder.name)) for text, spans in pairs]
+    except SelectiveDPError:
+        raise
+    except Exception as error:  # its message may quote the text
+        kind = type(error).__name__
+    raise DetectionError(f"{finder.name} failed, or gave something other than spans: {kind}")
+
+
+def _by_record(texts: list[str], spans: list[Span]) -> list[list[Span]]:
+    starts = list(accumulate((len(text) + 1 for text in texts[:-1]), initial=0))
+    ranges = [(start, start + len(text)) for start, text in zip(starts, texts, strict=True)]
+    split: list[list[Span]] = [[] for _ in texts]
+    for index, (start, end, label) in _clip(spans, ranges):
+        split[index].append(Span(start - starts[index], end - starts[index], label))
+    return split
+
+
+def _outside_tags(text: str, spans: list[Span]) -> list[Span]:
+    """Cut out of the spans each role's tag, and the line break before it."""
+    if not spans or ":" not in text:
+        return spans
+    ranges, start = [], 0
+    for line in lines(text):
+        if line.has_role:
+            ranges.append((start, max(start, line.start - 1)))
+            start = line.content
+    return [span for _, span in _clip(spans, [*ranges, (start, len(text))])]
+
+
+def _clip(spans: Iterable[Span], ranges: list[tuple[int, int]]) -> Iterator[tuple[int, Span]]:
+    """The parts of spans inside sorted, disjoint ranges, each with its range's index."""
+    for span in spans:
+        index = bisect_right(ranges, span.start, key=lambda pair: pair[1])
+        while index < len(ranges) and ranges[index][0] < span.end:
+            start, end = max(span.start, ranges[index][0]), min(span.end, ranges[index][1])
+            if start < end:
+                yield index, Span(start, end, span.label)
+            index += 1

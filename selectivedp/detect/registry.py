@@ -1,52 +1,134 @@
 """From a detector's name to the detector."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Sequence
+from typing import Any
 
 from selectivedp.detect.base import Detector
+from selectivedp.detect.custom import (
+    DenyList,
+    Function,
+    Patterns,
+    SpanFunction,
+    import_object,
+    read_list,
+)
+from selectivedp.detect.mentions import phrase_key
 from selectivedp.detect.policy import Policy
+from selectivedp.detect.rules import Rules
 from selectivedp.errors import InputError
-from selectivedp.spans import Span
 
-DetectorSpec = str | Detector | Callable[[str], Iterable[Span]]
+DetectorSpec = str | Detector | SpanFunction | Sequence[str | Detector | SpanFunction]
 
-
-class _Function:
-    def __init__(self, function: Callable[[str], Iterable[Span]]) -> None:
-        self.name, self.function = function.__name__, function
-
-    def detect(self, texts: Sequence[str]) -> list[list[Span]]:
-        return [[Span(*span) for span in self.function(text)] for text in texts]
+NER_MODEL = "dslim/distilbert-NER"
+SCREEN_MODEL = "distilbert/distilgpt2"
+TIERS = ("low-entity", "high-entity", "low-contextual", "high-contextual")
+_PLAIN = ("fast", "supplied", "digits", *TIERS)
+_WITH_MODEL = ("default", "screen", "surprisal", "presidio")
+_WITH_ARGUMENT = {"ner": "MODEL", "regex": "FILE", "deny": "FILE", "allow": "FILE"}
 
 
-def _digits(text: str) -> list[Span]:
-    return [Span(*match.span(), "NUMBER") for match in re.finditer(r"\d+", text)]
+def get_detector(spec: DetectorSpec = "default") -> Detector:
+    """The detector for a name, a Detector or a function from a text to its spans.
 
-
-def _words(text: str) -> list[Span]:
-    from wordfreq import zipf_frequency
-
-    return [
-        Span(*match.span(), "ID" if re.search(r"\d", match[0]) else "WORD")
-        for match in re.finditer(r"\w+(?:[@.-]\w+)*", text)
-        if match[0] not in ("SYS", "USR")
-        and (re.search(r"[\d@]", match[0]) or zipf_frequency(match[0], "en") < 3.5)
-    ]
-
-
-def get_detector(spec: DetectorSpec) -> Detector:
-    """The detector that a name, a Detector or a function from text to spans stands for."""
+    A list of those, or names joined by "+", gives their union. docs/detectors.md lists the names.
+    """
     return spec if isinstance(spec, Detector) else get_policy(spec)
 
 
 def get_policy(spec: DetectorSpec) -> Policy:
     if isinstance(spec, Policy):
         return spec
-    if isinstance(spec, Detector):
+    if isinstance(spec, Detector) and not isinstance(spec, type):
         return Policy(spec.name, (spec,))
     if callable(spec):
-        return get_policy(_Function(spec))
-    known = {"supplied": [], "digits": [_digits], "fast": [_words], "default": [_words]}
-    if unknown := [name for name in spec.split("+") if name not in known]:
-        raise InputError(f"no detector is called {unknown[0]!r}; choose from {', '.join(known)}")
-    return Policy(spec, tuple(_Function(f) for name in spec.split("+") for f in known[name]))
+        return get_policy(Function(spec))
+    if isinstance(spec, str):
+        parts = [_parse(part.strip()) for part in spec.split("+")]  # all, before any model loads
+        return _union([_build(*part) for part in parts])
+    if isinstance(spec, list | tuple) and spec:
+        return _union([get_policy(part) for part in spec])
+    raise InputError("a detector is a name, a Detector, a function, or a list of those")
+
+
+def _union(parts: list[Policy]) -> Policy:
+    screens = [part.screen for part in parts if part.screen]
+    if len(set(screens)) > 1:
+        raise InputError("a detector can hold only one screen")
+    if all(part.allowed and not part.finders for part in parts):
+        raise InputError(
+            "an allow list finds nothing alone; add a detector, as in default+allow:FILE"
+        )
+    return Policy(
+        name="+".join(part.name for part in parts),
+        finders=tuple(finder for part in parts for finder in part.finders),
+        spreads=any(part.spreads for part in parts),
+        allowed=frozenset().union(*(part.allowed for part in parts)),
+        screen=screens[0] if screens else None,
+    )
+
+
+def _parse(name: str) -> tuple[str, str, str]:
+    kind, _, argument = name.partition(":")
+    if kind in _WITH_ARGUMENT and not argument:
+        raise InputError(f"write this detector as {kind}:{_WITH_ARGUMENT[kind]}")
+    if kind in _PLAIN and argument:
+        raise InputError(f"the detector {kind} takes nothing after a colon")
+    if kind not in (*_PLAIN, *_WITH_MODEL) and not argument:
+        known = [*_WITH_MODEL, *_PLAIN, *map(":".join, _WITH_ARGUMENT.items()), "MODULE:FUNCTION"]
+        raise InputError(f"no detector is called {name!r}; choose from {', '.join(known)}")
+    return name, kind, argument
+
+
+def _build(name: str, kind: str, argument: str) -> Policy:
+    match kind:
+        case "supplied":
+            return Policy(name, spreads=False)
+        case "digits":
+            return Policy(name, (Patterns([("NUMBER", r"\d+")], name),), spreads=False)
+        case "fast":
+            return Policy(name, (Rules(name),))
+        case "default":
+            return Policy(name, (Rules(name, _classifier(argument or NER_MODEL)),))
+        case "screen":
+            rules = Rules(name, _classifier(NER_MODEL))
+            return Policy(name, (rules,), screen=_screen(argument or SCREEN_MODEL))
+        case "surprisal":
+            return Policy(name, spreads=False, screen=_screen(argument or SCREEN_MODEL))
+        case "ner":
+            return Policy(name, (_classifier(argument),))
+        case "presidio":
+            from selectivedp.detect.linguistic import Presidio
+
+            return Policy(name, (Presidio(name, argument or "en_core_web_lg"),))
+        case _ if kind in TIERS:
+            from selectivedp.detect.linguistic import Tier
+
+            return Policy(name, (Tier(name, TIERS.index(kind)),), spreads=False)
+        case "regex":
+            return Policy(name, (Patterns(read_list(argument), name),))
+        case "deny":
+            return Policy(name, (DenyList(read_list(argument), name),))
+        case "allow":
+            allowed = frozenset(phrase_key(phrase) for _, phrase in read_list(argument))
+            return Policy(name, spreads=False, allowed=allowed)
+    found = import_object(*name.rsplit(":", 1))
+    if isinstance(found, Detector):
+        return get_policy(found)
+    if not callable(found):
+        raise InputError(f"{name} is neither a function nor a Detector")
+    return get_policy(Function(found, name))
+
+
+@functools.lru_cache(maxsize=1)
+def _classifier(model: str) -> Detector:
+    from selectivedp.detect.ner import TokenClassifier
+
+    return TokenClassifier(model)
+
+
+@functools.lru_cache(maxsize=1)
+def _screen(model: str) -> Any:
+    from selectivedp.detect.screen import Screen
+
+    return Screen(model)

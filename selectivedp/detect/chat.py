@@ -1,0 +1,46 @@
+"""Lines and speaker tags of a transcript."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+from selectivedp.detect.lexicon import word_set
+
+_ROLES = word_set("""
+    a act action admin advisor agent ai answer assistant attorney b bot buyer caller chatbot client
+    counsel cust customer developer doctor employee function gpt guest host human interviewee
+    interviewer judge member model moderator nurse observation operator participant patient person
+    persuadee persuader q question rep representative respondent seller speaker spk staff student
+    support sys system teacher therapist tool tutor user usr visitor witness
+""")
+_LINE = regex.compile(
+    r"(?m)^(?P<prefix>[ \t>*\[]{0,8}(?P<tag>\p{L}[\w .'’-]{0,39}?)[\]*]{0,2} ?:(?:[ \t]+|(?=\r?$)))?"
+    r"(?P<content>[^\n]*)"
+)
+_NUMBERED = regex.compile(r"[ _-]?(?:\d{1,2}|\b[a-d])$")
+
+
+class Line(NamedTuple):
+    """A line that begins at `start`, with `text[content:end]` said by `tag` ("" if untagged)."""
+
+    start: int
+    content: int
+    end: int
+    tag: str
+
+    @property
+    def has_role(self) -> bool:
+        """Whether the tag names a part, as "USR" or "Speaker 2" do, rather than a person."""
+        tag = self.tag.lower()
+        return tag in _ROLES or _NUMBERED.sub("", tag) in _ROLES
+
+    @property
+    def open(self) -> int:
+        """Where the text that may hold a secret begins."""
+        return self.content if self.has_role else self.start
+
+
+def lines(text: str) -> Iterator[Line]:
+    for match in _LINE.finditer(text):
+        yield Line(match.start(), *match.span("content"), match["tag"] or "")

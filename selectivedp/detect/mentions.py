@@ -1,0 +1,91 @@
+"""Every other mention, within a privacy unit, of a secret that was found once."""
+
+from collections.abc import Iterator, Sequence
+
+import regex
+
+from selectivedp.detect.lexicon import FUNCTION_WORDS, GENERIC_WORDS, TITLES, zipf
+from selectivedp.spans import Span, merge_spans
+
+# Scripts written without spaces have a token for each character.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+_TOKEN = regex.compile(rf"(?V1)[{_UNSPACED}]|[\p{{L}}\p{{N}}\p{{M}}--[{_UNSPACED}]]+")
+_WIDEST_GAP = 4
+_VAGUE = ("WORD", "NAME", "NUMBER", "ID")  # labels that give way to any other, earlier ones first
+_LONGEST = 200  # characters of a value that is looked for again
+_FREQUENT = 5.3  # Zipf frequency from which a lower-case word is not taken for the name it spells
+
+
+def phrase_key(phrase: str) -> tuple[str, ...]:
+    """What is left of a phrase without its case, spacing and punctuation."""
+    return tuple(token.casefold() for token in _TOKEN.findall(phrase))
+
+
+class Phrases:
+    """Labelled phrases, all found in one pass over a text."""
+
+    def __init__(self) -> None:
+        self.labels: dict[tuple[str, ...], str] = {}
+        self._beginnings: set[tuple[str, ...]] = set()
+
+    def add(self, phrase: str, label: str) -> bool:
+        """Add a phrase, if it has a word, keeping the most specific label that it was given."""
+        if key := phrase_key(phrase):
+            self.labels[key] = max(self.labels.get(key, label), label, key=_specificity)
+            self._beginnings.update(key[:length] for length in range(1, len(key) + 1))
+        return bool(key)
+
+    def find(self, text: str) -> Iterator[Span]:
+        open_keys: list[tuple[int, tuple[str, ...]]] = []
+        end = 0
+        for token in _TOKEN.finditer(text):
+            word = (token[0].casefold(),)
+            if not open_keys and word not in self._beginnings:
+                continue
+            if token.start() - end > _WIDEST_GAP:
+                open_keys = []
+            grown = [(start, key + word) for start, key in (*open_keys, (token.start(), ()))]
+            open_keys, end = [pair for pair in grown if pair[1] in self._beginnings], token.end()
+            yield from (Span(s, end, self.labels[k]) for s, k in open_keys if k in self.labels)
+
+
+def spread_mentions(texts: Sequence[str], found: Sequence[Sequence[Span]]) -> list[list[Span]]:
+    """Add the other mentions of each value, and of each word of a full name, under one label."""
+    phrases, names = Phrases(), []
+    values = [
+        (text[start:end], label)
+        for text, spans in zip(texts, found, strict=True)
+        for start, end, label in spans
+        if end - start <= _LONGEST
+    ]
+    if not values:
+        return [list(spans) for spans in found]
+    for value, label in dict.fromkeys(values):
+        phrases.add(value, label)
+        if label == "PERSON":
+            names += filter(_identifies, phrase_key(value))
+    for name in names:
+        phrases.add(name, "NAME")
+    return [
+        merge_spans([*(s for s in phrases.find(text) if _is_mention(text, s)), *spans])
+        for text, spans in zip(texts, found, strict=True)
+    ]
+
+
+def _specificity(label: str) -> int:
+    return _VAGUE.index(label) if label in _VAGUE else len(_VAGUE)
+
+
+def _identifies(word: str) -> bool:
+    """Whether a word of a full name would point to its bearer when it stands alone."""
+    return len(word) > 2 and word not in GENERIC_WORDS and word not in TITLES
+
+
+def _is_mention(text: str, span: Span) -> bool:
+    """False for a word such as "will" or "long", which is far more often just that word."""
+    value = text[span.start : span.end]
+    if not value.isalpha() or not value.isascii():
+        return True
+    if len(value) == 1 or (value.islower() and value in FUNCTION_WORDS):
+        return False
+    return span.label == "PASSWORD" or not value.islower() or zipf(value) < _FREQUENT
