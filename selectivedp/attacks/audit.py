@@ -15,7 +15,7 @@ from selectivedp.attacks.result import FALSE_ALARM_RATE, Audit, Canaries, Canary
 from selectivedp.attacks.scoring import Scorer
 from selectivedp.attacks.secret_attacks import attack_secrets
 from selectivedp.attacks.targets import choose_targets
-from selectivedp.detect import DetectorSpec
+from selectivedp.detect import DetectorSpec, get_detector
 from selectivedp.errors import InputError
 from selectivedp.records import Record
 from selectivedp.report import PrivacyReport
@@ -51,9 +51,8 @@ def audit_model(
     80 to 128. `reference`, the model before fine-tuning, makes the attacks stronger, and
     `train_shadow` adds LiRA. An advantage must be shown to exceed `threshold` to be a leak.
     """
-    check_options(threshold, sample_size)
-    if train_shadow is not None:
-        check_shadows(shadows)
+    check_options(threshold, sample_size, shadows if train_shadow else None)
+    detector = None if detector is None else get_detector(detector)
     rng = random.Random(seed)
     scorer = Scorer(model, tokenizer, max_length)
     base = None
@@ -111,11 +110,21 @@ def audit_model(
         "non_members_sampled": len(outside),
         "seed": seed,
     }
-    tokens = scorer.forward_tokens + (base.forward_tokens if base else 0)
-    return Audit(threshold, sample, base is not None, notes=notes, forward_tokens=tokens, **results)
+    return Audit(
+        threshold,
+        sample,
+        detector=detector.name if detector else None,
+        has_reference=base is not None,
+        notes=notes,
+        forward_tokens=scorer.forward_tokens + (base.forward_tokens if base else 0),
+        **results,
+    )
 
 
-def check_options(threshold: float, sample_size: int | None) -> None:
+def check_options(threshold: float, sample_size: int | None, shadows: int | None) -> None:
+    """Refuse bad options, which a caller can do before it loads a model."""
+    if shadows is not None:
+        check_shadows(shadows)
     if not 0 <= threshold < 1:
         raise InputError(f"the threshold must be at least 0 and below 1, not {threshold}")
     if sample_size is not None and sample_size < MIN_UNITS:

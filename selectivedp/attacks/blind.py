@@ -5,10 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.preprocessing import scale
 
 from selectivedp.attacks.stats import auc, mean_by
 from selectivedp.records import Record
@@ -29,6 +25,11 @@ class BlindBaseline:
 
 def blind_baseline(members: Sequence[Record], non_members: Sequence[Record]) -> BlindBaseline:
     """From sampled passages, with at least five units a side."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GroupKFold, cross_val_predict
+    from sklearn.preprocessing import scale
+
     texts = [record.text for record in (*members, *non_members)]
     is_member = np.arange(len(texts)) < len(members)
     units = np.array([f"+{r.unit}" for r in members] + [f"-{r.unit}" for r in non_members])

@@ -3,11 +3,12 @@
 A selective guarantee does not hide that, so these figures inform and do not decide a verdict.
 """
 
+import itertools
 import math
 import random
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,8 @@ def attack_membership(
     if train_shadow is not None:
 
         def shadow_loss(included: np.ndarray) -> np.ndarray:
-            model = train_shadow([records[index] for index in np.nonzero(included)[0]])
+            chosen = itertools.compress(records, included)
+            model = train_shadow([replace(record, unit=None) for record in chosen])
             return _totals(scorer.like(model).read(records)) / counts
 
         scores["lira"] = _lira(scores["loss"], shadow_loss, shadows, random.Random(seed))
@@ -89,7 +91,7 @@ def attack_membership(
 
 def check_shadows(shadows: int) -> None:
     if shadows < 2 or shadows % 2:
-        raise InputError(f"shadow models are trained in pairs, so {shadows} will not do")
+        raise InputError(f"the number of shadow models must be even and positive, not {shadows}")
 
 
 def _totals(readings: Sequence[TokenScores]) -> np.ndarray:

@@ -63,6 +63,7 @@ class Audit:
 
     threshold: float
     sample: dict[str, int]
+    detector: str | None
     has_reference: bool
     secret_inference: Inference | None = None
     extraction: Extraction | None = None
@@ -157,7 +158,8 @@ class Audit:
 
 
 def _bound(bound: EpsilonBound, claimed: float) -> tuple[Verdict, str]:
-    return "contradicted" if bound.lower_bound > claimed else "pass", (
-        f"The planted secrets show that epsilon ({bound.figure}) is at least "
-        f"{bound.lower_bound:.2f}; the guarantee says at most {round_up(claimed)}."
+    broken = bound.lower_bound > claimed
+    return "contradicted" if broken else "pass", (
+        f"The guaranteed epsilon of {round_up(claimed)} ({bound.figure}) is "
+        f"{'below' if broken else 'not below'} the {bound.lower_bound:.2f} that the attack proves."
     )

@@ -14,6 +14,7 @@ import numpy as np
 from selectivedp.attacks.scoring import Answer, Scorer
 from selectivedp.attacks.stats import Estimate, excess, mean_by
 from selectivedp.attacks.targets import Target
+from selectivedp.errors import InputError
 from selectivedp.records import Record
 
 TRIES = 10
@@ -60,6 +61,8 @@ def attack_secrets(
     seed: int = 0,
 ) -> tuple[Inference, Extraction]:
     """Tell each secret from its decoys, and extract it; both net of the reference model."""
+    if len({target.member for target in targets}) < 2:
+        raise InputError("the attacks need marked secrets among both members and non-members")
     contexts = _public_openings(targets, random.Random(seed))
     questions = [(target.context, [target.value, *target.decoys]) for target in targets]
     answers = scorer.answer(questions)

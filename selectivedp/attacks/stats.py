@@ -16,6 +16,9 @@ class Estimate:
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+
 
 def proportion(hits: int, trials: int, alpha: float = 0.025) -> Estimate:
     """A share, with its Clopper-Pearson interval."""

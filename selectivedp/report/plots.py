@@ -23,7 +23,7 @@ _GREY = "#5b6573"
 
 def epsilon_by_step(privacy: PrivacyReport) -> str:
     """The budget spent so far, over the shaded phases."""
-    steps, detected, swap = np.array(epsilons_by_step(privacy.phases, privacy.delta, 8)).T
+    steps, detected, swap = np.array(epsilons_by_step(privacy.phases, privacy.delta, 24)).T
     axes = _axes("Training step", "Epsilon spent")
     axes.plot(steps, swap, color=_COLOURS[0], lw=2, label="detected_swap", clip_on=False)
     axes.plot(steps, detected, color=_COLOURS[1], lw=2, ls="--", label="detected", clip_on=False)
@@ -85,7 +85,7 @@ def roc(membership: Mapping[str, Any], names: Mapping[str, str]) -> str:
 
 
 def _axes(x: str, y: str, height: float = 2.7) -> Axes:
-    axes = Figure(figsize=(7.8, height)).add_axes((0.08, 0.5 / height, 0.69, 1 - 0.78 / height))
+    axes = Figure(figsize=(7.8, height)).add_axes((0.08, 0.5 / height, 0.66, 1 - 0.78 / height))
     axes.set_xlabel(x, color=_GREY, fontsize=9.5)
     axes.set_ylabel(y, color=_GREY, fontsize=9.5)
     axes.spines[["top", "right"]].set_visible(False)

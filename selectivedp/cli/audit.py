@@ -1,0 +1,151 @@
+"""`selectivedp audit`."""
+
+import contextlib
+import copy
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from selectivedp.cli.app import app
+from selectivedp.cli.options import SecretColumns, TextColumn, UnitColumn, split_names
+from selectivedp.errors import InputError
+from selectivedp.files import require_unused
+
+if TYPE_CHECKING:
+    from selectivedp.attacks.membership import TrainShadow
+    from selectivedp.detect import Detector
+    from selectivedp.report import PrivacyReport
+
+
+@app.command()
+def audit(
+    model_dir: Annotated[str, typer.Argument(metavar="MODEL_DIR", help="Any causal model.")],
+    members: Annotated[Path, typer.Option(metavar="FILE", help="Records that it was trained on.")],
+    non_members: Annotated[
+        Path, typer.Option(metavar="FILE", help="Records from the same source that it never saw.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    reference: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The model before fine-tuning; else privacy.json's."),
+    ] = None,
+    fail_above: Annotated[
+        float | None,
+        typer.Option(
+            metavar="ADVANTAGE",
+            help="The leak to tolerate, from 0 (none) to 1. Exit with 1 unless the model passes.",
+        ),
+    ] = None,
+    detector: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="What marks secrets; else privacy.json's, or default."),
+    ] = None,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", help="Records to use from each file; else 80 to 128.")
+    ] = None,
+    shadows: Annotated[
+        int, typer.Option(metavar="N", help="Shadow models to train for LiRA; an even number.")
+    ] = 0,
+    text_column: TextColumn = None,
+    unit_column: UnitColumn = None,
+    secret_columns: SecretColumns = "",
+    max_length: Annotated[
+        int | None, typer.Option(metavar="N", help="Tokens in a chunk, as in training.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For the samples and the decoys.")] = 0,
+) -> None:
+    """Attack a trained model, and write report.html and audit.json."""
+    from selectivedp.records import load_records
+
+    require_unused(out)
+    inside, outside = (
+        load_records(
+            file,
+            text_column=text_column,
+            unit_column=unit_column,
+            secret_columns=split_names(secret_columns),
+        )
+        for file in (members, non_members)
+    )
+    if {record.text for record in outside} <= {record.text for record in inside}:
+        raise InputError(f"every record of {non_members} is in {members} too")
+
+    from selectivedp.attacks.audit import audit_model, check_options
+    from selectivedp.report import PrivacyReport
+    from selectivedp.report.html import write_report
+    from selectivedp.report.privacy import FILE_NAME
+
+    check_options(fail_above or 0.0, sample, shadows or None)
+    privacy = PrivacyReport.load(model_dir) if Path(model_dir, FILE_NAME).exists() else None
+    model, tokenizer = _load(model_dir)
+    base, base_tokenizer = _reference(reference, privacy)
+    if shadows and base is None:
+        raise InputError("shadow models start from the model before fine-tuning; give --reference")
+    result = audit_model(
+        model,
+        tokenizer,
+        members=inside,
+        non_members=outside,
+        reference=base,
+        reference_tokenizer=base_tokenizer,
+        privacy=privacy,
+        detector=_detector(detector, privacy, any(record.spans for record in inside)),
+        threshold=fail_above or 0.0,
+        sample_size=sample,
+        train_shadow=shadow_trainer(base, tokenizer, privacy) if shadows else None,
+        shadows=shadows,
+        max_length=max_length,
+        seed=seed,
+        on_stage=lambda stage: print(f"{stage}...", file=sys.stderr),
+    )
+    print(f"{result}\n\nWrote {write_report(out, privacy, result)}")
+    if fail_above is not None and result.verdict != "pass":
+        raise typer.Exit(1)
+
+
+def shadow_trainer(base: Any, tokenizer: Any, privacy: "PrivacyReport | None") -> "TrainShadow":
+    """Trains copies of `base` in memory, by the audited model's method or else without privacy."""
+    from selectivedp.training.trainer import JFTTrainer
+
+    options: dict[str, Any] = {"method": "none", "detector": "supplied", "progress": False}
+    if privacy is not None:
+        options["method"] = privacy.method
+        if privacy.epsilon.detected:
+            options["epsilon"] = privacy.epsilon.detected
+    return lambda records: (
+        JFTTrainer(copy.deepcopy(base), records, tokenizer=tokenizer, **options).train().model
+    )
+
+
+def _load(name: str) -> tuple[Any, Any]:
+    from selectivedp.devices import default_device
+    from selectivedp.models import load_model
+
+    model, tokenizer = load_model(name)
+    return model.to(default_device()), tokenizer
+
+
+def _reference(name: str | None, privacy: "PrivacyReport | None") -> tuple[Any, Any]:
+    """Without one the attacks are weaker but as sound, since non-members calibrate them."""
+    if name is not None:
+        return _load(name)
+    if privacy is not None and privacy.base_model:
+        with contextlib.suppress(InputError):  # the audit notes that there was none
+            return _load(privacy.base_model)
+    return None, None
+
+
+def _detector(name: str | None, privacy: "PrivacyReport | None", has_spans: bool) -> "Detector":
+    """The training run's detector if it is built in and would mark something, else the default.
+
+    A name with a colon can read a file or import code, which a model's folder must not ask for.
+    """
+    from selectivedp.detect import get_detector
+
+    trained = privacy.detector if privacy else "default"
+    if name is None and ":" not in trained and (trained != "supplied" or has_spans):
+        with contextlib.suppress(InputError):  # the report names the one that was used
+            return get_detector(trained)
+    return get_detector(name or "default")
