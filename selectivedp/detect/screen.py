@@ -1,0 +1,177 @@
+"""The strict policy's last stage: mask whatever a public language model finds surprising."""
+
+import copy
+import functools
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import regex
+
+from selectivedp.detect.chat import lines
+from selectivedp.detect.inference import prepare
+from selectivedp.detect.lexicon import WORD
+from selectivedp.detect.surprisal import CONTEXT, Scan, run_scans
+from selectivedp.files import StrPath
+from selectivedp.models import load_model
+from selectivedp.records import Record, add_spans
+from selectivedp.spans import Span
+
+LABEL = "SECRET"
+LIMITS = (17.0, 22.0, 30.0)  # bits that one, two and three words in a row may carry unmasked
+BESIDE_MASK = 10.0  # bits that a word next to a mask may carry
+EDGE = 4.0  # a word with fewer bits does not begin or end a surprising run
+
+_CHAT_PROMPT = (
+    "Customer support chat\nUser: Hi, my order hasn't come\nAgent: Sorry about that! "
+    "Can I have your account ID, please?\nUser: ok, thanks\nAgent:"
+)
+_STAND_IN = "..."  # what the model reads in place of a mask
+_HOLE = "\ufffc"  # a span, in a masked text
+# Words, masks, and signs other than ordinary punctuation.
+_ITEM = regex.compile(
+    rf"{WORD.pattern}|{_HOLE}|[^\p{{L}}\p{{N}}\s{_HOLE}]{{4,}}(?<![.!?]{{4}})"
+    rf"|[^\p{{L}}\p{{N}}\s{_HOLE}.,;:!?'\"()/\p{{Pd}}\p{{Pi}}\p{{Pf}}]+"
+)
+_SENTENCE_END = regex.compile(r"[.!?]\s")
+_BETWEEN = regex.compile(r"[^\p{L}\p{N}\n]*")
+_PIECE_WORDS, _PIECE_OVERLAP = 64, 8
+_WORD_TOKENS = 12  # a word of more tokens is masked unread
+
+
+class _Piece(NamedTuple):
+    """A sentence of a masked text, as the gap before each word and that word."""
+
+    is_chat: bool
+    words: tuple[tuple[str, str], ...]
+
+
+class Screen:
+    """Adds spans over surprising words, and joins all neighbouring spans under one label.
+
+    Each sentence is read alone and left to right, with one stand-in for each masked stretch. So
+    the text of a span, old or new, has no bearing on the score of any word after it. `model` must
+    be public: a hub name, a folder or a causal model, which is copied.
+    """
+
+    def __init__(self, model: StrPath | Any, tokenizer: Any = None) -> None:
+        loaded, tokenizer = load_model(model, tokenizer)
+        self._model = prepare(copy.deepcopy(loaded) if loaded is model else loaded)
+        self._tokenizer = tokenizer
+
+    def __call__(self, records: Sequence[Record]) -> list[Record]:
+        """The records with more spans; all their spans are then labelled SECRET."""
+        encode = functools.cache(self._encode)  # for this call only, as it holds the user's words
+        placed = [list(_pieces(record)) for record in records]
+        masks = {
+            piece: [word == _HOLE for _, word in piece.words]
+            for pieces in placed
+            for piece, _ in pieces
+        }
+        longest_first = sorted(masks, key=lambda piece: -len(piece.words))
+        run_scans(self._model, (_scan(piece, masks[piece], encode) for piece in longest_first))
+        return [
+            _joined(
+                record,
+                [
+                    span
+                    for piece, spans in pieces
+                    for span, masked in zip(spans, masks[piece], strict=True)
+                    if masked
+                ],
+            )
+            for record, pieces in zip(records, placed, strict=True)
+        ]
+
+    def _encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+
+
+def _pieces(record: Record) -> Iterator[tuple[_Piece, list[Span]]]:
+    """The sentences of the record's masked text, each with its words' places in the record."""
+    ends = [0, *(span.end for span in record.spans)]
+    starts = [*(span.start for span in record.spans), len(record.text)]
+    parts = [record.text[end:start] for end, start in zip(ends, starts, strict=True)]
+    text = _HOLE.join(parts)
+    holes = list(accumulate(len(part) + 1 for part in parts))  # where the text after each begins
+
+    def original(position: int) -> int:
+        before = bisect_left(holes, position + 1, hi=len(holes) - 1)
+        return ends[before] + position - (holes[before - 1] if before else 0)
+
+    for line in lines(text):
+        words: list[tuple[str, str]] = []
+        spans: list[Span] = []
+        is_chat, position = line.has_role or bool(record.turns), line.open
+        for item in _ITEM.finditer(text, line.open, line.end):
+            gap = text[position : item.start()]
+            if _SENTENCE_END.search(gap) and item[0][0].isupper() and words:
+                yield _Piece(is_chat, tuple(words)), spans
+                words, spans = [], []
+            elif len(words) == _PIECE_WORDS:
+                yield _Piece(is_chat, tuple(words)), spans
+                words, spans = words[-_PIECE_OVERLAP:], spans[-_PIECE_OVERLAP:]
+            words.append((gap if words else " ", item[0]))
+            spans.append(Span(original(item.start()), original(item.end()), LABEL))
+            position = item.end()
+        if words:
+            yield _Piece(is_chat, tuple(words)), spans
+
+
+def _scan(piece: _Piece, masked: list[bool], encode: Any) -> Scan:
+    """Fill in `masked`, going back over the sentence's tokens whenever a word is masked."""
+    prompt = encode(_CHAT_PROMPT if piece.is_chat else "\n")[-CONTEXT // 2 :]
+    spaces = [" " if gap[-1:].isspace() else "" for gap, _ in piece.words]
+    gaps = [encode(gap.rstrip())[:3] for gap, _ in piece.words]
+    words = [encode(space + word) for space, (_, word) in zip(spaces, piece.words, strict=True)]
+    bits = [0.0] * len(words)
+
+    def view(first: int, last: int) -> Iterator[int]:
+        for index in range(first, min(last, len(words))):
+            if not masked[index]:
+                yield from gaps[index] + words[index]
+            elif index == 0 or not masked[index - 1]:
+                yield from gaps[index] + encode(spaces[index] + _STAND_IN)
+
+    for index, word in enumerate(words):
+        if not masked[index] and 0 < len(word) <= _WORD_TOKENS:
+            read = list(view(0, index + 1))
+            while len(prompt) + len(read) > CONTEXT:
+                del read[: CONTEXT // 3]
+            needed = len(prompt) + len(read)
+            scores = yield [*prompt, *read, *view(index + 1, index + 9)][:CONTEXT], needed
+            bits[index] = sum(scores[needed - len(word) : needed])
+        else:
+            masked[index] = True
+        _mask_surprising(masked, bits, index)
+
+
+def _mask_surprising(masked: list[bool], bits: list[float], last: int) -> None:
+    """Mask the shortest run ending at `last` that is over its limit, and its unlikely neighbours."""
+    first = last
+    if last > 0 and masked[last - 1] and bits[last] >= BESIDE_MASK:
+        masked[last] = True
+    for start, limit in zip(range(last, -1, -1), LIMITS, strict=False):
+        if masked[start]:
+            break
+        if sum(bits[start : last + 1]) >= limit and min(bits[start], bits[last]) >= EDGE:
+            first = start
+            masked[start : last + 1] = [True] * (last + 1 - start)
+            break
+    while masked[first] and first > 0 and not masked[first - 1] and bits[first - 1] >= BESIDE_MASK:
+        first -= 1
+        masked[first] = True
+
+
+def _joined(record: Record, found: list[Span]) -> Record:
+    """The record with these spans too, and with no two that only punctuation separates."""
+    joined: list[Span] = []
+    for start, end, _ in sorted([*record.spans, *found]):
+        if joined and (
+            start <= joined[-1].end or _BETWEEN.fullmatch(record.text, joined[-1].end, start)
+        ):
+            start, end = joined[-1].start, max(end, joined.pop().end)
+        joined.append(Span(start, end, LABEL))
+    return add_spans(replace(record, spans=()), joined)

@@ -1,0 +1,108 @@
+"""Scoring many token sequences left to right, while each may rewrite what it has read so far."""
+
+import inspect
+import math
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.nn.functional import cross_entropy
+from transformers import DynamicCache
+
+from selectivedp.devices import autocast
+from selectivedp.errors import DetectionError
+
+CONTEXT = 96
+STEP = 8
+ROWS = {"cpu": 32, "cuda": 1024}
+
+# A scan yields at most CONTEXT tokens and how many of them it needs scored; the others are its
+# guess at what comes next. It is sent at least that many surprisals, in bits (0 for the first).
+Scan = Generator[tuple[list[int], int], list[float], None]
+
+
+class _RowCache(DynamicCache):
+    """Keys and values that each row writes at its own positions, over any that it has dropped."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.positions = torch.empty(0)
+        self._stored: dict[int, list[torch.Tensor]] = {}
+
+    def update(self, keys: Any, values: Any, layer: int, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+        if layer not in self._stored:
+            self._stored[layer] = [
+                new.new_zeros(*new.shape[:2], CONTEXT + STEP, new.shape[3])
+                for new in (keys, values)
+            ]
+        return tuple(
+            stored.scatter_(2, self.positions[:, None, :, None].expand_as(new), new)
+            for stored, new in zip(self._stored[layer], (keys, values), strict=True)
+        )
+
+
+@dataclass
+class _Row:
+    scan: Scan | None = None
+    tokens: list[int] = field(default_factory=list)
+    bits: list[float] = field(default_factory=lambda: [0.0])  # of the tokens scored so far
+    needed: int = 0
+
+    def resume(self, scans: Iterator[Scan]) -> None:
+        """Run scans until one waits for the model, keeping the scores of an unchanged prefix."""
+        while self.scan is None or len(self.bits) >= self.needed:
+            request = _send(self.scan, self.bits) if self.scan else None
+            if request is None:
+                self.scan = next(scans, None)
+                if self.scan is None:
+                    return
+                request = next(self.scan, ([], 0))
+            pairs = zip(self.tokens, request[0], strict=False)
+            same = next((i for i, (old, new) in enumerate(pairs) if old != new), len(request[0]))
+            del self.bits[max(same, 1) :]
+            self.tokens, self.needed = request
+
+
+def _send(scan: Scan, bits: list[float]) -> tuple[list[int], int] | None:
+    try:
+        return scan.send(bits)
+    except StopIteration:
+        return None
+
+
+@torch.inference_mode()
+def run_scans(model: Any, scans: Iterable[Scan]) -> None:
+    """Run every scan to its end. All steps have one shape, so no row affects another's rounding."""
+    device, waiting = model.device, iter(scans)
+    rows, cache = [_Row() for _ in range(ROWS[device.type])], _RowCache()
+    places = torch.arange(CONTEXT + STEP, device=device)
+    renamed = "cache" in inspect.signature(model.forward).parameters  # during transformers 5
+    cache_argument = "cache" if renamed else "past_key_values"
+    while True:
+        for row in rows:
+            row.resume(waiting)
+        if not any(row.scan for row in rows):
+            return
+        starts = [len(row.bits) - 1 for row in rows]
+        ahead = [row.tokens[s : s + STEP + 1] for row, s in zip(rows, starts, strict=True)]
+        ids = torch.tensor([part + [0] * (STEP + 1 - len(part)) for part in ahead], device=device)
+        cache.positions = torch.tensor(starts, device=device)[:, None] + places[:STEP]
+        hidden = places > cache.positions[:, None, :, None]
+        with autocast(device):
+            logits = model(
+                input_ids=ids[:, :-1],
+                position_ids=cache.positions,
+                attention_mask=torch.where(hidden, -math.inf, 0.0),
+                use_cache=True,
+                **{cache_argument: cache},
+            ).logits
+        # A few rows at a time, so that the float32 copy stays in the processor's cache.
+        parts = zip(logits.flatten(0, 1).chunk(16), ids[:, 1:].flatten().chunk(16), strict=True)
+        losses = [cross_entropy(part.float(), targets, reduction="none") for part, targets in parts]
+        nats = torch.cat(losses).view(len(rows), STEP)
+        if nats.isnan().any():
+            raise DetectionError("the screen's model gave scores that are not numbers")
+        for row, part, bits in zip(rows, ahead, (nats / math.log(2)).tolist(), strict=True):
+            if row.scan:
+                row.bits += bits[: len(part) - 1]
