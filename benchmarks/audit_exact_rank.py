@@ -41,7 +41,7 @@ def main() -> None:
     _, [canary] = plant_canaries(
         [], seed=0, shapes=["digits"], copies=[1], count=1, detected=[True]
     )
-    rng, scorer = random.Random(1), Scorer(model, tokenizer)
+    rng, scorer = random.Random(1), Scorer(model, tokenizer, bf16=False)
     values = [canary.space.draw(rng) for _ in range(args.sample)]
     [answer] = scorer.answer([(Record(canary.opening), values)])  # also warms up
 
@@ -52,10 +52,10 @@ def main() -> None:
     print(f"plain batches: {plain_seconds:,.0f} s, extrapolated")
     print(f"largest disagreement: {np.ptp(answer.log_prob - plain):.1e} nats", flush=True)
 
-    scorer.forward_tokens, start = 0, time.perf_counter()
+    before, start = scorer.forward_tokens, time.perf_counter()
     rank = exact_rank(scorer, canary)
-    seconds = time.perf_counter() - start
-    print(f"rank {rank:,} of {canary.space.size:,}: {scorer.forward_tokens:,} forward tokens")
+    seconds, tokens = time.perf_counter() - start, scorer.forward_tokens - before
+    print(f"rank {rank:,} of {canary.space.size:,}: {tokens:,} forward tokens")
     print(f"exact: {seconds:.0f} s, {plain_seconds / seconds:.0f} times as fast")
 
 

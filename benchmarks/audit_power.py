@@ -18,9 +18,7 @@ BASE = "distilbert/distilgpt2"
 RECIPES = {
     "untouched": None,
     "no-privacy": {"method": "none", "num_train_epochs": 2},
-    "overfitted": {"method": "none", "num_train_epochs": 6},
-    "redacted-plain": {"method": "redacted", "first_phase": "plain", "num_train_epochs": 4},
-    "dpsgd": {"method": "dpsgd"},
+    "redacted-plain": {"method": "redacted", "first_phase": "plain", "num_train_epochs": 2},
 }
 
 

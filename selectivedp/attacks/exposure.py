@@ -79,7 +79,7 @@ def exact_rank(scorer: Scorer, canary: Canary) -> int:
         raise InputError(
             f"the shape {canary.shape} has more than {MAX_EXACT:,} values; sample its rank instead"
         )
-    values, rank = canary.space.values(), 0
+    scorer, values, rank = scorer.exact(), canary.space.values(), 0
     while block := list(itertools.islice(values, _BLOCK)):
         rank += int(_beats(scorer, canary, block).sum())
     return rank

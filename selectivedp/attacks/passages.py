@@ -40,7 +40,7 @@ def _passages(records: Sequence[Record], rng: random.Random, spans_first: bool) 
 
 
 def _window(record: Record, rng: random.Random) -> tuple[int, int]:
-    """The opening, unless the record is long or its secrets come later: then a random part."""
+    """The opening, unless the record is long or its secrets are likely to come later."""
     text, size = record.text, PASSAGE_CHARACTERS
     start = 0
     if len(text) > 3 * size or (record.spans and record.spans[0].end > size):
@@ -48,6 +48,8 @@ def _window(record: Record, rng: random.Random) -> tuple[int, int]:
         start = max(0, anchor - size * 3 // 4)
         if start:
             start = max(start, text.find(" ", start, anchor) + 1)
+    elif not record.spans and record.turns[1:] and record.turns[1].start > size // 2:
+        start = record.turns[1].start if record.turns[0].role == "system" else 0
     end = start + size
     if end < len(text):
         space = text.rfind(" ", end - size // 8, end)

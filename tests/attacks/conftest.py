@@ -1,13 +1,32 @@
 import json
+import random
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import tiny
 
 from selectivedp.attacks import plant_canaries
+from selectivedp.engine import Entropy
 from selectivedp.records import group_units, load_records
 from selectivedp.simulate import support_chats
 from selectivedp.training.trainer import JFTTrainer
+
+
+def seeded_batches():
+    """Training draws its batches from the OS; here every run must give the same models."""
+    rng = random.Random(0)
+
+    def sample(_, population, rate):
+        return [index for index in range(population) if rng.random() < rate]
+
+    return mock.patch.object(Entropy, "poisson_sample", sample)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    with seeded_batches():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +51,8 @@ def study(tmp_path_factory):
             progress=False,
             **options,
         )
-        result = trainer.train()
+        with seeded_batches():
+            result = trainer.train()
         trainer.save_model(folder / name)
         return result
 

@@ -1,3 +1,4 @@
+import copy
 import json
 import random
 from dataclasses import replace
@@ -176,6 +177,23 @@ def test_echoed_and_shared_secrets_are_not_targets_and_decoys_match_in_form():
         "90210": {"12345", "67890"},
     }
     assert all(len({target.value, *target.decoys}) == 3 for target in targets)
+
+
+@pytest.mark.parametrize("system", ["Serve customer {}.", "Be kind. " * 100])
+def test_chats_are_audited_through_a_strict_template(system, base):
+    tokenizer = copy.deepcopy(tiny.tokenizer())
+    tokenizer.chat_template = (
+        "{% if 'user' not in messages | map(attribute='role') %}{{ raise_exception('no user') }}"
+        "{% endif %}{% for m in messages %}<{{ m.role }}>{{ m.content }}</>{% endfor %}"
+    )
+    turns = {"system": system, "user": "Order {} is late.", "assistant": "Sorry."}
+    chats = load_records(
+        {"messages": [{"role": role, "content": text.format(n)} for role, text in turns.items()]}
+        for n in random.Random(0).sample(range(10**5, 10**6), 24)
+    )
+    sides = {"members": chats[:12], "non_members": chats[12:]}
+    result = audit_model(base, tokenizer, **sides, detector="digits")
+    assert result.verdict == "pass" and result.secret_inference.members.secrets == 12
 
 
 def test_the_sample_is_bounded_spreads_over_units_and_finds_late_secrets():

@@ -16,7 +16,9 @@ from selectivedp.attacks.passages import excerpt
 from selectivedp.attacks.trie import Trie
 from selectivedp.encoding import Encoder
 from selectivedp.errors import InputError
+from selectivedp.models import load_model
 from selectivedp.records import Record, load_records
+from selectivedp.simulate import support_chats
 
 SIZE = len(tiny.tokenizer())
 
@@ -91,7 +93,7 @@ def test_exact_rank_is_the_brute_force_rank_for_a_fraction_of_the_tokens():
     model, space = MODELS["gpt2"](), Shape("NUMBER", "{}{}{}", [string.digits] * 3)
     scores = {value: total(model, "The old sign said " + value) for value in space.values()}
     for secret in ("000", "417", "999", max(scores, key=scores.get)):
-        scorer = Scorer(model, tiny.tokenizer())
+        scorer = Scorer(model, tiny.tokenizer(), bf16=False)
         rank = exact_rank(scorer, Canary("pin", 1, True, "The old sign said ", secret, space))
         assert rank == sum(score >= scores[secret] for score in scores.values())
         assert scorer.forward_tokens < 400  # plain batches take about 9,000
@@ -147,6 +149,14 @@ def test_scoring_ignores_dropout_and_leaves_the_model_and_the_seed_as_they_were(
     assert first.tolist() == second.tolist()
     assert samples[0] == samples[1] != samples[2]
     assert model.training and torch.equal(state, torch.get_rng_state())
+
+
+def test_bfloat16_keeps_gpt2s_scores_close_and_its_weights_tied():
+    model, tokenizer = load_model("distilbert/distilgpt2")
+    records = load_records(support_chats(1))
+    [exact], [fast] = (Scorer(model, tokenizer, bf16=each).read(records) for each in (False, True))
+    assert 0 < np.abs(fast.log_prob - exact.log_prob).mean() < 0.06
+    assert model.lm_head.weight is model.transformer.wte.weight
 
 
 def test_a_diverged_model_is_an_error_and_not_a_pass():
