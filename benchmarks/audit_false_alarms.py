@@ -59,6 +59,7 @@ def main() -> None:
         a.secret_inference.advantage.value - a.secret_inference.advantage.low for a in audits
     ]
     print(f"needed for a leak: {np.mean(margins):.3f}")
+    print(f"sides said to differ: {sum(audit.blind_baseline.sides_differ for audit in audits)}")
     print(f"membership AUC by loss: {np.mean([a.membership['loss'].auc for a in audits]):.2f}")
 
 

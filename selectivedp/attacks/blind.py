@@ -28,20 +28,20 @@ def blind_baseline(members: Sequence[Record], non_members: Sequence[Record]) -> 
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import GroupKFold, cross_val_predict
-    from sklearn.preprocessing import scale
+    from sklearn.preprocessing import StandardScaler
 
     texts = [record.text for record in (*members, *non_members)]
     is_member = np.arange(len(texts)) < len(members)
     units = np.array([f"+{r.unit}" for r in members] + [f"-{r.unit}" for r in non_members])
     grams = TfidfVectorizer(analyzer="char", ngram_range=(1, 4), lowercase=False, sublinear_tf=True)
-    surface = scale([_surface(text) for text in texts]) / 10
+    surface = StandardScaler().fit_transform([_surface(text) for text in texts]) / 10
     features = sparse.hstack([grams.fit_transform(texts), surface], format="csr")
     model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", random_state=0)
     folds = GroupKFold(_FOLDS).split(features, groups=units)
     scores = cross_val_predict(model, features, is_member, cv=folds, method="decision_function")
-    sides = [mean_by(scores[side], units[side]) for side in (is_member, ~is_member)]
-    area = auc(*sides)
-    return BlindBaseline(area.value, (area.low, area.high), auc(*sides, alpha=_ALPHA).low > 0.5)
+    ours, theirs = (mean_by(scores[side], units[side]) for side in (is_member, ~is_member))
+    area, strict = auc(ours, theirs), auc(ours, theirs, _ALPHA)
+    return BlindBaseline(area.value, (area.low, area.high), strict.low > 0.5)
 
 
 def _surface(text: str) -> list[float]:

@@ -86,7 +86,8 @@ def attack_secrets(
         return Side(len(means), int(chosen.sum()), float(means.mean()))
 
     def compare(success: np.ndarray, scale: int) -> tuple[Side, Side, Estimate]:
-        gap = excess(*(mean_by(success[each], units[each]) for each in (member, ~member)), alpha)
+        ours, theirs = (mean_by(success[each], units[each]) for each in (member, ~member))
+        gap = excess(ours, theirs, alpha)
         advantage = Estimate(*np.clip(np.multiply(astuple(gap), scale), -1, 1).tolist())
         return side(success, member), side(success, ~member), advantage
 
