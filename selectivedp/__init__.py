@@ -8,6 +8,7 @@ from selectivedp.spans import Span
 
 if TYPE_CHECKING:
     from selectivedp.report import PrivacyReport
+    from selectivedp.training.compare import compare
     from selectivedp.training.trainer import JFTTrainer, TrainResult
 
 __all__ = [
@@ -19,11 +20,13 @@ __all__ = [
     "Span",
     "TrainResult",
     "UnsupportedModelError",
+    "compare",
 ]
 
 _LAZY = {
     "JFTTrainer": "selectivedp.training.trainer",
     "TrainResult": "selectivedp.training.trainer",
+    "compare": "selectivedp.training.compare",
     "PrivacyReport": "selectivedp.report",
 }
 

@@ -57,8 +57,9 @@ class Encoder:
         try:
             text = self.tokenizer.apply_chat_template(record.messages(), tokenize=False)
         except Exception:  # a template raises what it likes, and may quote the chat
-            roles = ", ".join(turn.role for turn in record.turns[:8])
-            raise InputError(f"the model's chat template refuses a chat of roles {roles}") from None
+            raise InputError(
+                "the model's chat template refuses a chat; check its roles and their order"
+            ) from None
         options = {"add_special_tokens": False, "split_special_tokens": False, "verbose": False}
         return self.tokenizer(text, **options)["input_ids"]
 

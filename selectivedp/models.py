@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def load_model(model: StrPath | torch.nn.Module, tokenizer: Any = None) -> tuple
     """
     loaded: Any = model
     if not isinstance(model, torch.nn.Module):
-        loaded = _from_pretrained(AutoModelForCausalLM, model, "model", dtype=torch.float32)
+        loaded = from_pretrained(AutoModelForCausalLM, model, "model", dtype=torch.float32)
     elif not hasattr(model, "config"):
         raise UnsupportedModelError(f"{type(model).__name__} is not a transformers model")
     if tokenizer is None:
@@ -44,7 +45,7 @@ def load_model(model: StrPath | torch.nn.Module, tokenizer: Any = None) -> tuple
         if not tokenizer:
             raise InputError("this model object was not loaded by name, so pass tokenizer= too")
     if isinstance(tokenizer, str | os.PathLike):
-        tokenizer = _from_pretrained(AutoTokenizer, tokenizer, "tokenizer")
+        tokenizer = from_pretrained(AutoTokenizer, tokenizer, "tokenizer")
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(f"{tokenizer.name_or_path} holds no tokenizer; save one there")
     rows = len(loaded.get_input_embeddings().weight)
@@ -53,11 +54,15 @@ def load_model(model: StrPath | torch.nn.Module, tokenizer: Any = None) -> tuple
     return loaded, tokenizer
 
 
-def _from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any) -> Any:
+def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any) -> Any:
+    """Load from a folder or the hub. A cached copy is used as it is, with no network call."""
     name = os.fspath(source)
     try:
         with quiet_transformers():
-            return auto_class.from_pretrained(name, trust_remote_code=False, **options)
+            load = partial(auto_class.from_pretrained, name, trust_remote_code=False, **options)
+            with suppress(Exception):
+                return load(local_files_only=True)
+            return load()
     except Exception as error:  # the hub client and each weight format raise their own kinds
         if name.startswith((".", os.sep)) and not Path(name).exists():
             reason = "no such folder"

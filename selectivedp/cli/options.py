@@ -1,9 +1,15 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+
+def option(name: str, metavar: str, text: str) -> Any:
+    """An option whose help says what its default is."""
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
 
 DataFile = Annotated[
     Path, typer.Argument(metavar="FILE", help="A .txt, .jsonl, .json, .csv, .tsv or .parquet file.")
@@ -26,6 +32,14 @@ DetectorName = Annotated[
     str | None,
     typer.Option("--detector", metavar="NAME", help="What marks secrets. [default: default]"),
 ]
+ModelName = Annotated[str, option("--model", "NAME", "A causal model's hub name or folder.")]
+Epsilon = Annotated[float, typer.Option(help="The target for the figure `detected`.")]
+Delta = Annotated[float | None, option("--delta", "D", "1e-6, and less past 100,000 units.")]
+EvalFile = Annotated[Path | None, option("--eval", "FILE", "Unseen data, for perplexity.")]
+Holdout = Annotated[float, option("--holdout", "SHARE", "Units to set aside as unseen data.")]
+SavedSpans = Annotated[Path | None, option("--spans", "FILE", "Reuse the output of `detect`.")]
+MaxSteps = Annotated[int | None, option("--max-steps", "N", "A cap on each phase.")]
+TrainingSeed = Annotated[int, typer.Option(help="For replacements and splits; never for noise.")]
 
 
 def split_names(names: str) -> list[str]:

@@ -8,17 +8,21 @@ import typer
 from selectivedp.cli.app import app
 from selectivedp.cli.options import (
     DataFile,
+    Delta,
     DetectorName,
+    Epsilon,
+    EvalFile,
+    Holdout,
+    MaxSteps,
+    ModelName,
+    SavedSpans,
     SecretColumns,
     TextColumn,
+    TrainingSeed,
     UnitColumn,
+    option,
     split_names,
 )
-
-
-def _option(name: str, metavar: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
 
 _PER_PHASE = "Give it once for all phases, or once for each."
 
@@ -26,44 +30,48 @@ _PER_PHASE = "Give it once for all phases, or once for each."
 @app.command()
 def train(
     file: DataFile,
-    model: Annotated[str, _option("--model", "NAME", "A causal model's hub name or folder.")],
-    out: Annotated[Path | None, _option("--out", "DIR", "A new or empty folder.")] = None,
-    method: Annotated[str, typer.Option(help="jft, dpsgd, redacted or none.")] = "jft",
-    epsilon: Annotated[float, typer.Option(help="The target for `detected`.")] = 3.0,
-    delta: Annotated[
-        float | None, _option("--delta", "D", "1e-6; less past 100,000 units.")
-    ] = None,
+    model: ModelName,
+    out: Annotated[Path | None, option("--out", "DIR", "A new or empty folder.")] = None,
+    method: Annotated[str, typer.Option(help="jft, crt, dpsgd, redacted or none.")] = "jft",
+    epsilon: Epsilon = 3.0,
+    delta: Delta = None,
     first_phase: Annotated[
-        str | None, _option("--first-phase", "NAME", "light-noise or plain.")
+        str | None, option("--first-phase", "NAME", "screened, light-noise, plain or subset.")
+    ] = None,
+    screened: Annotated[
+        Path | None, option("--screened", "FILE", "Text that you checked, for the phase subset.")
     ] = None,
     missed_epsilon: Annotated[
-        float | None, _option("--missed-epsilon", "E", "A target for `missed`.")
+        float | None, option("--missed-epsilon", "E", "A target for `missed`.")
     ] = None,
     missed_amplified_epsilon: Annotated[
-        float | None, _option("--missed-amplified-epsilon", "E", "A target for `missed_amplified`.")
+        float | None, option("--missed-amplified-epsilon", "E", "A target for `missed_amplified`.")
     ] = None,
-    eval_file: Annotated[Path | None, _option("--eval", "FILE", "Data for perplexity.")] = None,
-    holdout: Annotated[float, _option("--holdout", "SHARE", "Units to set aside.")] = 0.0,
+    eval_file: EvalFile = None,
+    holdout: Holdout = 0.0,
     text_column: TextColumn = None,
     unit_column: UnitColumn = None,
     secret_columns: SecretColumns = "",
     detector: DetectorName = None,
-    spans: Annotated[Path | None, _option("--spans", "FILE", "Reuse `detect`'s output.")] = None,
-    replacement: Annotated[str, typer.Option(help="fakes or masks.")] = "fakes",
+    spans: SavedSpans = None,
+    replacement: Annotated[str, typer.Option(help="auto, fakes or masks.")] = "auto",
     labelled_sample: Annotated[
-        Path | None, _option("--labelled-sample", "FILE", "Measure the miss rate on this.")
+        Path | None, option("--labelled-sample", "FILE", "Measure the miss rate on this.")
     ] = None,
     miss_rate: Annotated[
-        float | None, _option("--miss-rate", "SHARE", "The share of secrets that is missed.")
+        float | None, option("--miss-rate", "SHARE", "The share of secrets that is missed.")
     ] = None,
-    batch_size: Annotated[list[int] | None, _option("--batch-size", "UNITS", _PER_PHASE)] = None,
-    epochs: Annotated[list[float] | None, _option("--epochs", "N", _PER_PHASE)] = None,
+    batch_size: Annotated[list[int] | None, option("--batch-size", "UNITS", _PER_PHASE)] = None,
+    epochs: Annotated[list[float] | None, option("--epochs", "N", _PER_PHASE)] = None,
     learning_rate: Annotated[
-        list[float] | None, _option("--learning-rate", "RATE", _PER_PHASE)
+        list[float] | None, option("--learning-rate", "RATE", _PER_PHASE)
     ] = None,
-    max_steps: Annotated[int | None, _option("--max-steps", "N", "A cap on each phase.")] = None,
-    max_length: Annotated[int | None, _option("--max-length", "N", "Tokens in a chunk.")] = None,
-    seed: Annotated[int, typer.Option(help="For fakes and splits; never for noise.")] = 0,
+    max_steps: MaxSteps = None,
+    max_length: Annotated[int | None, option("--max-length", "N", "Tokens in a chunk.")] = None,
+    train_embeddings: Annotated[
+        bool | None, typer.Option(help="By default only in phases without noise.")
+    ] = None,
+    seed: TrainingSeed = 0,
     secure_noise: Annotated[
         bool, typer.Option("--secure-noise", help="Cryptographic noise on a GPU too.")
     ] = False,
@@ -91,6 +99,7 @@ def train(
         epsilon=epsilon,
         delta=delta,
         first_phase=first_phase,
+        screened_dataset=screened,
         missed_epsilon=missed_epsilon,
         missed_amplified_epsilon=missed_amplified_epsilon,
         holdout=holdout,
@@ -107,6 +116,7 @@ def train(
         learning_rate=_per_phase(learning_rate),
         max_steps=max_steps,
         max_length=max_length,
+        train_embeddings=train_embeddings,
         seed=seed,
         secure_noise=secure_noise,
         bf16=bf16,

@@ -2,29 +2,31 @@
 
 import calendar
 import random
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
+from transformers import Cache
 
+from selectivedp.detect.screen import LABEL as SCREENED
 from selectivedp.devices import autocast
 from selectivedp.encoding import Encoder
 from selectivedp.records import Record, Unit
 from selectivedp.redact.view import replace_spans
 
-SCREENED = "SECRET"
-
-# Labels whose values suit their sentence. Identifiers do not, and are better left to fakes.
+# Labels whose values suit their sentence. People and identifiers are better left to fakes.
 _KINDS = {
     **dict.fromkeys(["ORG", "LOCATION", "NAME", "GPE", "LOC", "FAC", "NORP", "PROPN"], "name"),
     **dict.fromkeys(["EVENT", "PRODUCT", "WORK_OF_ART", "LAW", "LANGUAGE"], "name"),
     **dict.fromkeys(["NUMBER", "CARDINAL", "QUANTITY"], "number"),
     "DATE": "date",
     "WORD": "word",
-    SCREENED: "surprise",
+    SCREENED: "any",
 }
-_SURPRISE = 2.0**-8  # a word that was masked for being unexpected is filled with a less likely one
+# A word that was masked for being unexpected is filled with one that is less likely than this.
+_CEILINGS = {"word": 2.0**-8, "any": 2.0**-8}
 _LONGEST = 6  # tokens in a fill
 _WINDOW = 256
 _ROWS = {"cpu": 64, "cuda": 512}
@@ -38,15 +40,27 @@ class _Gap:
     tokens: list[int] = field(default_factory=list)
 
 
-class _Draw(NamedTuple):
-    """A request for the next token, from `allowed` if given, at quantile `uniform`."""
+class _Row:
+    """One window, written from left to right. `gap` is the one that `tokens` has reached."""
 
-    uniform: float
-    allowed: torch.Tensor | None = None
-    ceiling: float = 1.0
+    def __init__(self, start: int, items: list[int | _Gap], rng: random.Random) -> None:
+        self.tokens, self.rng = [start], rng
+        self._items, self._written = deque(items), dict[object, _Gap]()
+        self.advance()
 
+    def waits_at(self, position: int) -> bool:
+        return self.gap is not None and len(self.tokens) == position
 
-_Writer = Generator[tuple[int, _Draw | None], tuple[int, float], None]
+    def advance(self) -> None:
+        self.gap: _Gap | None = None
+        while self._items and self.gap is None:
+            item = self._items.popleft()
+            if isinstance(item, int):
+                self.tokens.append(item)
+            elif item.key in self._written:
+                self.tokens += self._written[item.key].tokens
+            else:
+                self.gap = self._written[item.key] = item
 
 
 class ModelFill:
@@ -57,37 +71,34 @@ class ModelFill:
 
     def __init__(self, model: Any, encoder: Encoder) -> None:
         self._model, self._encoder = model, encoder
-        self._window = min(_WINDOW, encoder.max_length)
-        size = len(model.get_input_embeddings().weight)
-        self._fits = {
-            name: torch.tensor(fit + [False] * (size - len(fit)), device=model.device)
-            for name, fit in _token_classes(encoder.tokenizer).items()
-        }
+        self._window = max(min(_WINDOW, encoder.max_length), _LONGEST + 1)
+        classes = _token_classes(encoder.tokenizer)
+        self._is = {name: torch.tensor(fit, device=model.device) for name, fit in classes.items()}
 
     def __call__(
         self, units: Sequence[Unit], seed: int, on_row: Callable[[int, int], None]
     ) -> list[Unit]:
         """The units with fills in place. Spans stay only where a fake is the better choice."""
         layouts = [[self._layout(record) for record in unit] for unit in units]
-        rows = [
-            (window, f"fill {seed} {index} {number}")
+        windows = [
+            (items, f"fill {seed} {index} {number}")
             for index, unit in enumerate(layouts)
-            for number, window in enumerate(w for items in unit for w in self._windows(items))
+            for number, items in enumerate(w for layout in unit for w in self._windows(layout))
         ]
-        rows.sort(key=lambda row: len(row[0]))
-        step = _ROWS.get(self._model.device.type, 64)
+        windows.sort(key=lambda window: len(window[0]))
+        step, start = _ROWS.get(self._model.device.type, 64), self._encoder.start_id
         with torch.no_grad(), autocast(self._model.device):
-            for start in range(0, len(rows), step):
-                batch = rows[start : start + step]
-                self._decode([self._write(items, random.Random(name)) for items, name in batch])
-                on_row(start + len(batch), len(rows))
+            for first in range(0, len(windows), step):
+                batch = windows[first : first + step]
+                self._write([_Row(start, items, random.Random(name)) for items, name in batch])
+                on_row(first + len(batch), len(windows))
         return [self._filled(*pair) for pair in zip(units, layouts, strict=True)]
 
     def _layout(self, record: Record) -> list[int | _Gap]:
-        """The record as tokens, with a gap for each span to fill."""
+        """The record up to its last fill, as tokens and gaps."""
         texts, gaps = [""], []
         for piece, label in record.pieces():
-            if label not in _KINDS:
+            if label is None or label not in _KINDS:
                 texts[-1] += piece
                 continue
             key = object() if label == SCREENED else piece
@@ -110,20 +121,71 @@ class ModelFill:
         if end > start:
             yield items[start:end]
 
-    def _write(self, items: list[int | _Gap], rng: random.Random) -> _Writer:
-        """Yield each token that the model should read, with a draw if what follows is a fill."""
-        unread, written = [self._encoder.start_id], {}
-        for item in items:
-            if isinstance(item, int):
-                unread.append(item)
-            elif item.key in written:
-                unread += written[item.key]
-            else:
-                for token in unread[:-1]:
-                    yield token, None
-                written[item.key] = item.tokens
-                yield from self._fill(item, unread[-1], rng)
-                unread = item.tokens[-1:] if len(item.tokens) == _LONGEST else []
+    def _write(self, rows: list[_Row]) -> None:
+        """Read all rows a token at a time, and compute logits only where one is to be drawn."""
+        state: dict[str, Any] = {"use_cache": True}
+        position = 0
+        while any(row.gap for row in rows):
+            ids = [[row.tokens[min(position, len(row.tokens) - 1)]] for row in rows]
+            output = self._model.base_model(torch.tensor(ids, device=self._model.device), **state)
+            state |= {name: value for name, value in output.items() if isinstance(value, Cache)}
+            position += 1
+            while due := [i for i, row in enumerate(rows) if row.waits_at(position)]:
+                logits = self._model.get_output_embeddings()(output.last_hidden_state[due, -1])
+                for index, chances in zip(due, logits.softmax(-1, torch.float32), strict=True):
+                    self._draw(rows[index], chances[: len(self._is["any"])])
 
-    def _fill(self, gap: _Gap, previous: int, rng: random.Random) -> _Writer:
-        raise NotImplementedError
+    def _draw(self, row: _Row, chances: torch.Tensor) -> None:
+        gap = row.gap
+        assert gap is not None
+        fits = self._is[gap.kind] & (chances < _CEILINGS.get(gap.kind, 2.0))
+        if not gap.tokens:
+            chances = (chances + 1e-30) * (fits & (self._is["spaced"] == gap.spaced))
+        totals = chances.cumsum(0)
+        token = int(torch.searchsorted(totals, totals[-1] * (1 - row.rng.random())))
+        another_word = fits[token] and gap.kind != "word"
+        if gap.tokens and not (self._is["suffix"][token] or another_word):
+            row.advance()
+            return
+        gap.tokens.append(token)
+        row.tokens.append(token)
+        if len(gap.tokens) == _LONGEST:
+            row.advance()
+
+    def _filled(self, unit: Unit, layouts: list[list[int | _Gap]]) -> Unit:
+        gaps = (item for layout in layouts for item in layout if isinstance(item, _Gap))
+        first: dict[object, _Gap] = {}
+
+        def replacement(value: str, label: str) -> str:
+            if label not in _KINDS:
+                return value
+            gap = next(gaps)
+            return self._encoder.tokenizer.decode(first.setdefault(gap.key, gap).tokens).strip()
+
+        return [
+            replace(record, spans=tuple(span for span in record.spans if span.label not in _KINDS))
+            for record in (replace_spans(record, replacement) for record in unit)
+        ]
+
+
+def _token_classes(tokenizer: Any) -> dict[str, list[bool]]:
+    """For each class, which tokens are in it. Only the public vocabulary is read."""
+    names = [name or "" for name in tokenizer.convert_ids_to_tokens(range(len(tokenizer)))]
+    spaced = [name.startswith(("Ġ", "▁")) for name in names]
+    words = [tokenizer.convert_tokens_to_string([name]).strip(" ") for name in names]
+    # Tokens are in order of frequency, so "The" follows "the", while "John" precedes "john".
+    months = set(calendar.month_name[1:])
+    rank = {word: index for index, word in reversed(list(enumerate(words)))}
+
+    def is_proper(word: str) -> bool:
+        return word.istitle() and rank.get(word.lower(), len(words)) > rank[word]
+
+    return {
+        "spaced": spaced,
+        "any": [word.isalnum() for word in words],
+        "name": [word.isalpha() and is_proper(word) for word in words],
+        "number": [word.isdigit() for word in words],
+        "date": [word.isdigit() or word in months for word in words],
+        "word": [word.isalpha() and word.islower() for word in words],
+        "suffix": [word.isalnum() and not space for word, space in zip(words, spaced, strict=True)],
+    }

@@ -21,10 +21,14 @@ from selectivedp.training.options import Options
 
 @dataclass(frozen=True)
 class Corpus:
-    """`unseen` is the evaluation data or, without any, the held-out units."""
+    """`unseen` is the evaluation data or, without any, the held-out units.
+
+    `subset` is text that the user screened, and `labelled` the sample that sets the miss rate.
+    """
 
     train: list[Unit]
     unseen: list[Unit]
+    subset: list[Unit]
     labelled: list[Record]
 
 
@@ -43,9 +47,15 @@ def load_corpus(train: Source, evaluation: Source | None, options: Options) -> C
         labelled = load_labelled(options.labelled_sample)
         units = _without(units, labelled)
     units, unseen = split_units(units, options.holdout, options.seed)
-    if evaluation is not None:
-        unseen = group_units(load_records(evaluation, text_column=options.text_column))
-    return Corpus(units, unseen, labelled)
+    unseen = load_units(evaluation, options) or unseen
+    return Corpus(units, unseen, load_units(options.screened_dataset, options), labelled)
+
+
+def load_units(source: Source | None, options: Options) -> list[Unit]:
+    """A data set beside the training data, which need have none of its other columns."""
+    if source is None:
+        return []
+    return group_units(load_records(source, text_column=options.text_column))
 
 
 def detect(

@@ -1,7 +1,6 @@
 """What a run would do, guarantee and cost."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from selectivedp.engine import Engine, Privacy
@@ -37,21 +36,23 @@ class DryRun:
         return "\n".join(lines)
 
 
-def training_seconds(engine: Engine, sample: View, phases: Sequence[Phase], unseen: int) -> float:
+def phase_seconds(engine: Engine, sample: View, phase: Phase, unseen: float) -> float:
     """Extrapolate from a batch of blank examples as long as the sample's. No weight changes."""
     examples = [example for unit in sample.batch(range(len(sample.units))) for example in unit]
     tokens = sum(len(example["input_ids"]) for example in examples)
     blank = [sample.encoder.end_id] * round(tokens / len(examples))
     count = max(1, _TIMED_TOKENS * (16 if engine.device.type == "cuda" else 1) // len(blank))
 
+    privacy = Privacy(1.0, 1.0) if phase.mechanism.noise_multiplier else None
+
     def timed(units: int) -> float:
         start = time.perf_counter()
         batch = [[{"input_ids": blank, "labels": blank}]] * units
-        float(next(iter(engine.gradient(batch, 1.0, Privacy(1.0, 1.0)).values())).sum())
+        float(next(iter(engine.gradient(batch, 1.0, privacy).values())).sum())
         return time.perf_counter() - start
 
     timed(1)
     per_step = timed(0)
     per_unit = max(timed(count) - per_step, 0) / count * len(examples) / len(sample.units)
-    training = sum(p.mechanism.steps * (per_step + p.batch_size * per_unit) for p in phases)
+    training = phase.mechanism.steps * (per_step + phase.batch_size * per_unit)
     return training + 2 * unseen * per_unit / 3  # a forward pass is a third of a step

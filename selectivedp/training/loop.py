@@ -8,6 +8,7 @@ import torch
 
 from selectivedp.engine import Engine, Entropy, Privacy
 from selectivedp.training.ledger_store import LedgerStore
+from selectivedp.training.options import Options
 from selectivedp.training.phases import Phase
 from selectivedp.training.views import View
 
@@ -17,16 +18,14 @@ def run_phase(
     phase: Phase,
     view: View,
     store: LedgerStore,
-    *,
-    max_grad_norm: float,
-    entropy: Entropy,
+    options: Options,
     on_step: Callable[[int, int], None],
 ) -> None:
     """Take a phase's steps, each entered in the ledger before it touches the data."""
     planned, count = phase.mechanism, len(view.units)
-    privacy = None
+    entropy, privacy = Entropy(options.secure_noise), None
     if planned.noise_multiplier:
-        privacy = Privacy(max_grad_norm, planned.noise_multiplier, entropy)
+        privacy = Privacy(options.max_grad_norm, planned.noise_multiplier, entropy)
     shuffled = _shuffled(count, view.seed)
     optimizer = torch.optim.Adam(engine.parameters.values(), phase.learning_rate, fused=True)
     store.open(planned)

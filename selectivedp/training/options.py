@@ -11,9 +11,10 @@ from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.records import Source
 
-METHODS = ("jft", "dpsgd", "redacted", "none")
-FIRST_PHASES = ("light-noise", "plain")
-REPLACEMENTS = ("fakes", "masks")
+METHODS = ("jft", "crt", "dpsgd", "redacted", "none")
+FIRST_PHASES = ("screened", "light-noise", "plain", "subset")
+REPLACEMENTS = ("auto", "fakes", "masks")
+PER_PHASE = ("batch_size", "num_train_epochs", "learning_rate")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -24,6 +25,7 @@ class Options:
     epsilon: float = 3.0
     delta: float | None = None
     first_phase: str | None = None
+    screened_dataset: Source | None = None
     missed_epsilon: float | None = None
     missed_amplified_epsilon: float | None = None
     secure_noise: bool = False
@@ -36,7 +38,7 @@ class Options:
 
     detector: DetectorSpec | None = None
     spans: StrPath | None = None
-    replacement: str = "fakes"
+    replacement: str = "auto"
     labelled_sample: Source | None = None
     miss_rate: float | None = None
 
@@ -46,6 +48,7 @@ class Options:
     learning_rate: float | Sequence[float] | None = None
     max_steps: int | None = None
     max_grad_norm: float = 1.0
+    train_embeddings: bool | None = None
     seed: int = 0
 
     audit: bool = False
@@ -61,6 +64,8 @@ class Options:
             _check_choice("first_phase", self.first_phase, FIRST_PHASES)
             if self.method not in ("jft", "redacted"):
                 raise InputError(f"first_phase does not apply to the method {self.method}")
+        if (self.first_phase == "subset") != (self.screened_dataset is not None):
+            raise InputError("the first phase subset and screened_dataset go together")
         check_epsilon(self.epsilon)
         if self.delta is not None:
             check_delta(self.delta)
@@ -117,6 +122,3 @@ def _check_positive(name: str, value: object, kind: type) -> None:
         if isinstance(number, bool) or not (isinstance(number, kind) and 0 < number < math.inf):  # type: ignore[operator]
             noun = "whole number" if kind is Integral else "number"
             raise InputError(f"{name} must be a positive {noun}, not {value!r}")
-
-
-PER_PHASE = ("batch_size", "num_train_epochs", "learning_rate")

@@ -17,6 +17,9 @@ from selectivedp.errors import InputError
 from selectivedp.report.wording import LIGHT_NOISE
 from selectivedp.training.options import PER_PHASE, Options
 
+SUBSET, CRT_PUBLIC, CRT_PRIVATE = "subset", "crt-public", "crt-private"
+_CRT_ROUNDS = 2
+
 
 @dataclass(frozen=True)
 class Phase:
@@ -25,6 +28,7 @@ class Phase:
     mechanism: Mechanism
     batch_size: int
     learning_rate: float
+    train_embeddings: bool = True
 
 
 class _Kind(NamedTuple):
@@ -35,8 +39,10 @@ class _Kind(NamedTuple):
 
 _DPSGD = _Kind("dpsgd", "original", noised=True)
 _FIRST = {
-    "light-noise": _Kind(LIGHT_NOISE, "redacted", noised=True),
+    "screened": _Kind("screened", "screened", noised=False),
+    "subset": _Kind(SUBSET, "screened", noised=False),
     "plain": _Kind("plain", "redacted", noised=False),
+    "light-noise": _Kind(LIGHT_NOISE, "redacted", noised=True),
     "targeted": _Kind("noised", "redacted", noised=True),
 }
 
@@ -45,44 +51,41 @@ def plan_phases(
     options: Options,
     units: int,
     delta: float,
+    *,
+    subset_units: int = 0,
     earlier: Sequence[Mechanism] = (),
     miss_rate: MissRate | None = None,
 ) -> list[Phase]:
     """The phases of a run, with noise calibrated to their steps. `earlier` is the ledger so far."""
     kinds = _kinds(options)
-    phases = [
-        _schedule(kind, index, len(kinds), options, units) for index, kind in enumerate(kinds)
-    ]
+    rounds = _CRT_ROUNDS if options.method == "crt" else 1
+    phases: list[Phase] = []
     # Last first: a target for missed secrets needs the noise of the phases that follow.
-    for index in reversed(range(len(kinds))):
-        planned = phases[index].mechanism
-        rate, steps = planned.sample_rate, planned.steps
-        if not kinds[index].noised:
-            continue
-        if planned.sees == "original":
-            noise = calibrate_noise(options.epsilon, delta, rate, steps)
-        elif options.missed_target is None:
-            noise = light_noise(rate, steps, delta, miss_rate)
-        else:
-            others = [*earlier, *(phase.mechanism for phase in phases[index + 1 :])]
-            amplified = options.missed_amplified_epsilon is not None and miss_rate is not None
-            noise = calibrate_missed(
-                options.missed_target,
-                delta,
-                planned,
-                others,
-                miss_rate=miss_rate,
-                amplified=amplified,
-            )
-        phases[index] = replace(phases[index], mechanism=replace(planned, noise_multiplier=noise))
-    return phases
+    for index, kind in reversed(list(enumerate(kinds))):
+        count = subset_units if kind.name == SUBSET else units
+        settings = _defaults(kind, count) | _chosen(options, index, len(kinds))
+        batch = min(round(settings["batch_size"]), count)
+        steps = math.ceil(settings["num_train_epochs"] * count / batch / rounds)
+        planned = Mechanism(
+            kind.name, kind.sees, batch / count, 0.0, min(steps, options.max_steps or steps)
+        )
+        if kind.noised:
+            others = [*earlier, *(phase.mechanism for phase in phases)]
+            whole = replace(planned, steps=planned.steps * rounds)
+            noise = _noise(whole, options, delta, others, miss_rate)
+            planned = replace(planned, noise_multiplier=noise)
+        asked = options.train_embeddings
+        embeddings = not kind.noised if asked is None else asked
+        phases.insert(0, Phase(planned, batch, settings["learning_rate"], embeddings))
+    return phases * rounds
 
 
 def _kinds(options: Options) -> list[_Kind]:
-    first = "targeted" if options.missed_target else options.first_phase or "light-noise"
+    first = _FIRST["targeted" if options.missed_target else options.first_phase or "screened"]
     return {
-        "jft": [_FIRST[first], _DPSGD],
-        "redacted": [_FIRST[first]],
+        "jft": [first, _DPSGD],
+        "crt": [_Kind(CRT_PUBLIC, "screened", False), _Kind(CRT_PRIVATE, "redacted", True)],
+        "redacted": [first],
         "dpsgd": [_DPSGD],
         "none": [_Kind("plain", "original", noised=False)],
     }[options.method]
@@ -92,23 +95,38 @@ def _defaults(kind: _Kind, units: int) -> dict[str, float]:
     """Noise calls for large batches, whose share of the units can fall as their number grows."""
     root = math.sqrt(units)
     if kind.noised:
-        batch, epochs, rate = 4 * root, 4.0, 5e-4 * (units / 1000) ** 0.1
+        batch, epochs, rate = 4 * root, 4.0, 2e-3
     else:
         batch, epochs, rate = max(8, root / 4), 2.0, 2e-4
-    return {"batch_size": round(batch), "num_train_epochs": epochs, "learning_rate": rate}
+    return {"batch_size": batch, "num_train_epochs": epochs, "learning_rate": rate}
 
 
-def _schedule(kind: _Kind, index: int, count: int, options: Options, units: int) -> Phase:
-    settings = _defaults(kind, units)
+def _chosen(options: Options, index: int, count: int) -> dict[str, float]:
+    chosen = {}
     for name in PER_PHASE:
-        chosen = getattr(options, name)
-        if isinstance(chosen, list | tuple):
-            if len(chosen) != count:
-                raise InputError(f"{name} has {len(chosen)} values, but the run has {count} phases")
-            chosen = chosen[index]
-        settings[name] = chosen or settings[name]
-    batch = min(int(settings["batch_size"]), units)
-    steps = math.ceil(settings["num_train_epochs"] * units / batch)
-    steps = min(steps, options.max_steps or steps)
-    mechanism = Mechanism(kind.name, kind.sees, batch / units, 0.0, steps)
-    return Phase(mechanism, batch, settings["learning_rate"])
+        value = getattr(options, name)
+        if isinstance(value, list | tuple):
+            if len(value) != count:
+                raise InputError(f"{name} has {len(value)} values, but the run has {count} phases")
+            chosen[name] = value[index]
+        elif value is not None:
+            chosen[name] = value
+    return chosen
+
+
+def _noise(
+    planned: Mechanism,
+    options: Options,
+    delta: float,
+    others: Sequence[Mechanism],
+    miss_rate: MissRate | None,
+) -> float:
+    if planned.name == LIGHT_NOISE:
+        return light_noise(planned.sample_rate, planned.steps, delta, miss_rate)
+    if planned.sees == "original" or options.missed_target is None:
+        return calibrate_noise(options.epsilon, delta, planned.sample_rate, planned.steps)
+    # Until the miss rate is known, the plan is only being checked.
+    amplified = options.missed_amplified_epsilon is not None and miss_rate is not None
+    return calibrate_missed(
+        options.missed_target, delta, planned, others, miss_rate=miss_rate, amplified=amplified
+    )

@@ -4,9 +4,10 @@ import copy
 import random
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +17,25 @@ from selectivedp.accounting import Ledger, MissRate, default_delta
 from selectivedp.attacks import Audit, Canary, audit_model, plant_canaries
 from selectivedp.detect import get_detector
 from selectivedp.detect.measure import DetectorScore, measure_detector
-from selectivedp.devices import default_device, has_fast_bf16
 from selectivedp.encoding import DEFAULT_MAX_LENGTH, Encoder
-from selectivedp.engine import Engine, Entropy
+from selectivedp.engine import Entropy
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, require_unused
 from selectivedp.models import load_model, quiet_transformers
 from selectivedp.progress import progress_bar
 from selectivedp.records import Source, Unit, spans_detector
-from selectivedp.redact import Fakes, Masks, masked_share
+from selectivedp.redact import masked_share
 from selectivedp.report import PrivacyReport
 from selectivedp.report.html import write_report
-from selectivedp.training.corpus import detect, load_corpus, repeats_notice
-from selectivedp.training.dry_run import SAMPLE_UNITS, DryRun, training_seconds
+from selectivedp.training.corpus import detect, load_corpus, load_units, repeats_notice
+from selectivedp.training.dry_run import SAMPLE_UNITS, DryRun, phase_seconds
 from selectivedp.training.evaluation import perplexity
 from selectivedp.training.ledger_store import LedgerStore, model_ledger
 from selectivedp.training.loop import run_phase
 from selectivedp.training.options import Options
-from selectivedp.training.phases import Phase, plan_phases
-from selectivedp.training.views import View
+from selectivedp.training.phases import SUBSET, Phase, plan_phases
+from selectivedp.training.placement import engine_for, place
+from selectivedp.training.views import View, Views
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class JFTTrainer:
         **options: Any,
     ) -> None:
         self.options = chosen = Options(**options)
+        self._progress = partial(progress_bar, show=chosen.progress)
         self._output = None if chosen.output_dir is None else require_unused(chosen.output_dir)
         self._corpus = load_corpus(train_dataset, eval_dataset, chosen)
         count = len(self._corpus.train)
@@ -84,28 +86,33 @@ class JFTTrainer:
         self._redacts = any(phase.mechanism.sees != "original" for phase in phases)
         spec = chosen.detector_spec
         self._detector = get_detector(spec) if self._redacts or chosen.audit else None
-        self._entropy = Entropy(secure=chosen.secure_noise)
         self._result: TrainResult | None = None
-        self._new_engine()
+        place(self.model, chosen)
+        with engine_for(self.model, chosen) as engine:
+            if slow := engine.slow_parameters:
+                self._say(f"No fast rule covers {slow[0]}, so units are clipped one at a time.")
 
     def dry_run(self) -> DryRun:
         """The units, share masked, epsilons and time of a run, without training."""
-        units = self._corpus.train
-        sample = random.Random(self.options.seed).sample(units, min(len(units), SAMPLE_UNITS))
+        options, units = self.options, self._corpus.train
+        sample = random.Random(options.seed).sample(units, min(len(units), SAMPLE_UNITS))
         start = time.perf_counter()
         sample = self._detect(sample)
-        seconds = (time.perf_counter() - start) * len(units) / len(sample)
+        seconds = time.perf_counter() - start
         score, miss_rate = self._misses(sample)
-        units, _ = self._plant(units)
-        phases = self._plan(len(units), miss_rate)
+        count = len(self._plant(units)[0])
+        phases = self._plan(count, miss_rate)
+        start = time.perf_counter()
+        views = self._views(sample, phases)
+        seconds = (seconds + time.perf_counter() - start) * count / len(sample)
+        for phase, view in zip(phases, views, strict=True):
+            with engine_for(self.model, options, phase.train_embeddings) as engine:
+                unseen = len(self._corpus.unseen) / len(phases)
+                seconds += phase_seconds(engine, view, phase, unseen)
         earlier = model_ledger(self.model).entries
         ledger = Ledger([*earlier, *(phase.mechanism for phase in phases)])
-        view = self._view(sample, phases[0])
-        seconds += training_seconds(self._new_engine(), view, phases, len(self._corpus.unseen))
-        share = (
-            masked_share(record for unit in sample for record in unit) if self._redacts else None
-        )
-        privacy = self._report(ledger, len(earlier), len(units), miss_rate, score)
+        privacy = self._report(ledger, len(earlier), count, miss_rate, score)
+        share = masked_share(chain.from_iterable(sample)) if self._redacts else None
         return DryRun(privacy, share, seconds)
 
     def train(self) -> TrainResult:
@@ -119,31 +126,27 @@ class JFTTrainer:
         units, canaries = self._plant(units)
         reference = copy.deepcopy(self.model).cpu() if canaries else None
         phases = self._plan(len(units), miss_rate)
-        engine, store = self._new_engine(), LedgerStore(self.model, self._output)
-        if engine.slow_parameters:
-            self._say(
-                f"No fast rule covers {engine.slow_parameters[0]}, so units go one at a time."
-            )
+        views = self._views(units, phases)
+        store = LedgerStore(self.model, self._output)
         earlier = len(store.ledger.entries)
-        metrics = self._evaluate(engine, "perplexity_before")
-        for number, phase in enumerate(phases, 1):
-            with self._progress(f"Phase {number} of {len(phases)}, {phase.mechanism.name}") as show:
-                run_phase(
-                    engine,
-                    phase,
-                    self._view(units, phase),
-                    store,
-                    max_grad_norm=self.options.max_grad_norm,
-                    entropy=self._entropy,
-                    on_step=show,
-                )
-        metrics |= self._evaluate(engine, "perplexity_after")
+        metrics = self._metric("perplexity_before")
+        for number, (phase, view) in enumerate(zip(phases, views, strict=True), 1):
+            with (
+                engine_for(self.model, self.options, phase.train_embeddings) as engine,
+                self._progress(f"Phase {number} of {len(phases)}, {phase.mechanism.name}") as show,
+            ):
+                run_phase(engine, phase, view, store, self.options, show)
+            del engine  # its gradients are as large as the model
+        metrics |= self._metric("perplexity_after")
         privacy = self._report(store.ledger, earlier, len(units), miss_rate, score, metrics)
         self._result = TrainResult(self.model, self.tokenizer, privacy, metrics)
         if canaries:
-            del engine  # its gradients take as much memory as the reference
             self._result = replace(self._result, audit=self._audit(reference, canaries, privacy))
         return self._result
+
+    def evaluate(self, eval_dataset: Source) -> dict[str, float]:
+        """The model's `perplexity` on a data set, as it is now. This is outside the guarantee."""
+        return {"perplexity": self._perplexity(load_units(eval_dataset, self.options))}
 
     def save_model(self, output_dir: StrPath | None = None) -> None:
         """Write a plain transformers folder, with privacy.json, a model card and report.html."""
@@ -167,21 +170,15 @@ class JFTTrainer:
             raise InputError(f"max_length is {chosen}, but the model reads at most {limit} tokens")
         return chosen or min(DEFAULT_MAX_LENGTH, limit or DEFAULT_MAX_LENGTH)
 
-    def _new_engine(self) -> Engine:
-        """Dropout stays off: its masks would tie a unit's gradient to its place in the batch."""
-        device = torch.device("cpu") if self.options.use_cpu else default_device()
-        if not self.options.use_cpu and self.model.device.type == "cuda":
-            device = self.model.device
-        if self.model.dtype.itemsize < 4:  # small updates vanish in half precision
-            self.model.float()
-        bf16 = self.options.bf16
-        if bf16 is None:
-            bf16 = has_fast_bf16(device) and self.model.dtype == torch.float32
-        return Engine(self.model.to(device).eval(), bf16=bf16)
-
     def _plan(self, units: int, miss_rate: MissRate | None = None) -> list[Phase]:
-        earlier = model_ledger(self.model).entries
-        return plan_phases(self.options, units, self._delta, earlier, miss_rate)
+        return plan_phases(
+            self.options,
+            units,
+            self._delta,
+            subset_units=len(self._corpus.subset),
+            earlier=model_ledger(self.model).entries,
+            miss_rate=miss_rate,
+        )
 
     def _detect(self, units: list[Unit]) -> list[Unit]:
         if self._detector is None:
@@ -215,16 +212,23 @@ class JFTTrainer:
             on_stage=lambda stage: self._say(f"Audit: {stage}" if self.options.progress else None),
         )
 
-    def _view(self, units: Sequence[Unit], phase: Phase) -> View:
-        replacer = Fakes() if self.options.replacement == "fakes" else Masks()
-        original = phase.mechanism.sees == "original"
-        return View(units, self._encoder, None if original else replacer, self.options.seed)
+    def _views(self, units: list[Unit], phases: list[Phase]) -> list[View]:
+        def views(units: list[Unit]) -> Views:
+            return Views(units, self.model, self._encoder, self.options, self._progress)
 
-    def _evaluate(self, engine: Engine, name: str) -> dict[str, float]:
-        if not self._corpus.unseen:
-            return {}
-        with self._progress("Evaluating") as show:
-            return {name: perplexity(engine, View(self._corpus.unseen, self._encoder), show)}
+        main, subset = views(units), views(self._detect(self._corpus.subset))
+        built = {
+            mechanism: (subset if mechanism.name == SUBSET else main).of(mechanism)
+            for mechanism in {phase.mechanism for phase in phases}
+        }
+        return [built[phase.mechanism] for phase in phases]
+
+    def _metric(self, name: str) -> dict[str, float]:
+        return {name: self._perplexity(self._corpus.unseen)} if self._corpus.unseen else {}
+
+    def _perplexity(self, units: list[Unit]) -> float:
+        with engine_for(self.model, self.options) as engine, self._progress("Evaluating") as show:
+            return perplexity(engine, View(units, self._encoder), show)
 
     def _report(
         self,
@@ -246,7 +250,7 @@ class JFTTrainer:
             method=options.method,
             detector="+".join(map(str, filter(None, names))) if self._redacts else "none",
             replacement=options.replacement if self._redacts else None,
-            noise_source=self._entropy.source(self.model.device),
+            noise_source=Entropy(options.secure_noise).source(self.model.device),
             base_model=self.model.config.name_or_path,
             unit_column=options.unit_column,
             miss_rate=miss_rate,
@@ -254,9 +258,6 @@ class JFTTrainer:
             evaluation=metrics or None,
             earlier_phases=earlier,
         )
-
-    def _progress(self, description: str) -> AbstractContextManager[Callable[[int, int], None]]:
-        return progress_bar(description, self.options.progress)
 
     def _say(self, notice: str | None) -> None:
         if notice:

@@ -24,7 +24,7 @@ ALPHA = 1e-7
 
 
 def chat(name, code):
-    pieces = [("I am ", None), (name, "PERSON"), (". My code is ", None), (code, "ID")]
+    pieces = [("I am ", None), (name, "PERSON"), (". My code is ", None), (code, "NUMBER")]
     pieces += [(". " + "Please help me. " * 9 + "Signed, ", None), (name, "PERSON")]
     text, spans = "", []
     for piece, label in pieces:
@@ -42,19 +42,21 @@ def weights(trainer):
     return torch.nn.utils.parameters_to_vector(trainer.train().model.parameters())
 
 
-@pytest.mark.parametrize("replacement", ["fakes", "masks"])
-def test_noise_free_weights_do_not_depend_on_secrets(make_trainer, replacement):
-    options = {"method": "redacted", "first_phase": "plain", "replacement": replacement}
+@pytest.mark.parametrize(
+    ("phase", "replacement"), [("screened", "auto"), ("plain", "auto"), ("plain", "masks")]
+)
+def test_noise_free_weights_do_not_depend_on_secrets(make_trainer, phase, replacement):
+    options = {"method": "redacted", "first_phase": phase, "replacement": replacement}
     first, second = (
         weights(make_trainer(data, max_length=16, **options)) for data in (SHORT, LONG)
     )
     assert torch.equal(first, second)
-    public_change = [record | {"text": record["text"] + " Bye."} for record in SHORT]
+    public_change = [record | {"text": record["text"] + "\nBye."} for record in SHORT]
     assert not torch.equal(first, weights(make_trainer(public_change, max_length=16, **options)))
 
 
 def test_a_units_view_ignores_the_other_units(make_trainer, steps):
-    options = {"method": "redacted", "batch_size": 12, "max_steps": 2}
+    options = {"method": "redacted", "first_phase": "light-noise", "batch_size": 12, "max_steps": 2}
     make_trainer(SHORT, **options).train()
     make_trainer([*support_chats(11), SHORT[11]], **options).train()
     assert [step["units"][11] for step in steps[:2]] == [step["units"][11] for step in steps[2:]]
@@ -82,7 +84,9 @@ def test_batches_are_binomial_and_empty_ones_are_noised_and_counted(make_trainer
 
 def test_the_noise_added_is_the_noise_in_the_ledger(make_trainer, steps, monkeypatch):
     monkeypatch.setattr(torch.optim.Adam, "step", lambda self: None)  # so that sums can be redone
-    result = make_trainer(max_steps=2, max_grad_norm=0.3, first_phase="light-noise").train()
+    result = make_trainer(
+        max_steps=2, max_grad_norm=0.3, first_phase="light-noise", train_embeddings=True
+    ).train()
     stated = [phase for phase in result.privacy.phases for _ in range(phase.steps)]
     assert len(stated) == len(steps) == 4
     for phase, step in zip(stated, list(steps), strict=True):

@@ -9,6 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from selectivedp import InputError, JFTTrainer, PrivacyReport
+from selectivedp.accounting import epsilon
 from selectivedp.simulate import support_chats
 from selectivedp.training.options import Options
 from selectivedp.training.phases import plan_phases
@@ -27,6 +28,7 @@ from selectivedp.training.phases import plan_phases
             [("redacted", False), ("original", True)],
             {"detected", "detected_swap"},
         ),
+        ({}, [("screened", False), ("original", True)], {"detected", "detected_swap"}),
         ({"method": "dpsgd"}, [("original", True)], {"detected", "detected_swap", "missed"}),
         ({"method": "none"}, [("original", False)], set()),
     ],
@@ -37,6 +39,13 @@ def test_each_method_is_its_phases(make_trainer, steps, options, phases, guarant
     assert [step["privacy"] is not None for step in steps] == [n for _, n in phases for _ in "123"]
     assert {name for name, value in vars(privacy.epsilon).items() if value} == guaranteed
     assert not guaranteed or 2.97 < privacy.epsilon.detected <= 3
+
+
+def test_crt_alternates_and_spends_epsilon_on_its_private_steps(make_trainer):
+    privacy = make_trainer(method="crt").train().privacy
+    assert [phase.name for phase in privacy.phases] == ["crt-public", "crt-private"] * 2
+    assert 2.97 < epsilon(privacy.phases[1::2], privacy.delta) <= 3
+    assert privacy.epsilon.missed is None
 
 
 def test_redacted_training_never_sees_a_secret(make_trainer, steps):

@@ -1,0 +1,109 @@
+"""Training several recipes on the same data, to set quality against epsilon and exposure."""
+
+import copy
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import torch
+
+from selectivedp.accounting import default_delta
+from selectivedp.attacks import Canary, Scorer, plant_canaries, rank_canaries
+from selectivedp.detect import get_detector
+from selectivedp.errors import InputError
+from selectivedp.files import StrPath, require_unused
+from selectivedp.models import load_model
+from selectivedp.progress import progress_bar
+from selectivedp.records import Record, Source
+from selectivedp.report.comparison import Comparison, Run
+from selectivedp.training.corpus import detect, load_corpus
+from selectivedp.training.options import Options
+from selectivedp.training.phases import plan_phases
+from selectivedp.training.trainer import JFTTrainer
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "none": {"method": "none"},
+    "jft": {},
+    "jft-light-noise": {"first_phase": "light-noise"},
+    "jft-plain": {"first_phase": "plain"},
+    "jft-masks": {"first_phase": "plain", "replacement": "masks"},
+    "crt": {"method": "crt"},
+    "dpsgd": {"method": "dpsgd"},
+    "redacted": {"method": "redacted", "first_phase": "plain"},
+}
+DEFAULT_RECIPES = ("none", "jft", "jft-light-noise", "jft-plain", "crt", "dpsgd")
+_HOLDOUT = 0.1
+_COPIES = (1, 10)
+
+
+def compare(
+    model: StrPath | torch.nn.Module,
+    train_dataset: Source,
+    eval_dataset: Source | None = None,
+    tokenizer: Any = None,
+    *,
+    recipes: Sequence[str] = DEFAULT_RECIPES,
+    canaries: int = 6,
+    **options: Any,
+) -> Comparison:
+    """Train a copy of the model with each recipe, and keep only the figures.
+
+    All runs share one detection, one split and `canaries` missed secrets at each of 1 and 10
+    copies. `options` are `JFTTrainer`'s. `output_dir` is brought up to date after each run.
+    """
+    if not recipes or set(recipes) - RECIPES.keys():
+        raise InputError(f"choose recipes from {', '.join(RECIPES)}")
+    if fixed := options.keys() & {
+        "method",
+        "first_phase",
+        "replacement",
+        "audit",
+        "labelled_sample",
+    }:
+        raise InputError(f"{min(fixed)} does not apply to a comparison")
+    chosen = Options(**options)
+    folder = None if chosen.output_dir is None else require_unused(chosen.output_dir)
+    if eval_dataset is None and not chosen.holdout:
+        chosen = replace(chosen, holdout=_HOLDOUT)
+    corpus = load_corpus(train_dataset, eval_dataset, chosen)
+    plant = partial(plant_canaries, copies=_COPIES, count=canaries, detected=(False,))
+    planted_units, planted = plant([], seed=chosen.seed)
+    count = len(corpus.train) + len(planted_units)
+    delta = chosen.delta or default_delta(count)
+    for name in recipes:  # refuse impossible settings before the first run, not the last
+        plan_phases(replace(chosen, **RECIPES[name]), count, delta)
+    base, tokenizer = load_model(model, tokenizer)
+
+    with progress_bar("Detecting secrets", chosen.progress) as show:
+        units = detect(corpus.train, get_detector(chosen.detector_spec), show)
+    records = list(chain.from_iterable([*units, *planted_units]))
+    unseen = list(chain.from_iterable(corpus.unseen))
+    done = {"text_column", "secret_columns", "holdout", "spans", "output_dir"}
+    shared = {name: value for name, value in options.items() if name not in done}
+    shared |= {"detector": "supplied", "delta": delta}
+
+    runs: list[Run] = []
+    for name in dict.fromkeys(recipes):
+        trainer = JFTTrainer(
+            copy.deepcopy(base), records, None, tokenizer, **shared, **RECIPES[name]
+        )
+        if not runs:
+            runs.append(Run("untouched", *_measure(trainer, unseen, planted), None, 0.0))
+        start = time.perf_counter()
+        privacy = trainer.train().privacy
+        seconds = time.perf_counter() - start
+        runs.append(Run(name, *_measure(trainer, unseen, planted), privacy, seconds))
+        if folder is not None:
+            Comparison(tuple(runs)).save(folder)
+    return Comparison(tuple(runs))
+
+
+def _measure(
+    trainer: JFTTrainer, unseen: list[Record], canaries: list[Canary]
+) -> tuple[float, dict[int, list[float]]]:
+    ranks = rank_canaries(Scorer(trainer.model, trainer.tokenizer), canaries)
+    exposure = {n: [rank.bits for rank in ranks if rank.canary.copies == n] for n in _COPIES}
+    return trainer.evaluate(unseen)["perplexity"], exposure

@@ -1,0 +1,48 @@
+"""Routing sentences as Confidentially Redacted Training does (Zhao et al. 2022)."""
+
+import re
+from bisect import bisect_right
+from dataclasses import replace
+
+from selectivedp.records import Record, Unit
+from selectivedp.redact.view import replace_spans
+from selectivedp.spans import Span, merge_spans
+
+_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|$)\s*", re.MULTILINE)
+
+
+def route(redacted: Unit, screened: Unit, private: bool) -> Unit:
+    """The unit's sentences that the screen flags, if `private`; otherwise the rest.
+
+    A sentence that the unit has already had is left out. Counting repeats across units, as the
+    paper does, would make one unit's view depend on the others.
+    """
+    seen: set[str] = set()
+    routed = []
+    for record, marked in zip(redacted, screened, strict=True):
+        dropped = []
+        for start, end in _sentences(record):
+            sentence = record.text[start:end].strip()
+            if sentence in seen or _overlaps(marked, start, end) != private:
+                dropped.append(Span(start, end, ""))
+            seen.add(sentence)
+        routed.append(_without(record, dropped))
+    return routed
+
+
+def _sentences(record: Record) -> list[tuple[int, int]]:
+    """No sentence ends inside a span, or reaches outside a chat's turn."""
+    parts = [(turn.start, turn.end) for turn in record.turns] or [(0, len(record.text))]
+    found = [Span(*m.span(), "") for part in parts for m in _SENTENCE.finditer(record.text, *part)]
+    return [(start, end) for start, end, _ in merge_spans([*found, *record.spans])]
+
+
+def _overlaps(record: Record, start: int, end: int) -> bool:
+    index = bisect_right(record.spans, start, key=lambda span: span.end)
+    return index < len(record.spans) and record.spans[index].start < end
+
+
+def _without(record: Record, dropped: list[Span]) -> Record:
+    spans = tuple(merge_spans([*dropped, *record.spans]))
+    cut = replace_spans(replace(record, spans=spans), lambda value, label: value if label else "")
+    return replace(cut, spans=tuple(span for span in cut.spans if span.label))

@@ -1,0 +1,125 @@
+"""The noise-free first phase: what the screen, the fill and CRT's routing let through."""
+
+import random
+
+import pytest
+import tiny
+import torch
+
+from selectivedp import JFTTrainer
+from selectivedp.encoding import Encoder
+from selectivedp.models import load_model
+from selectivedp.records import Record, load_records
+from selectivedp.redact import Fakes, redact_unit
+from selectivedp.redact.fill import ModelFill
+from selectivedp.spans import Span
+from selectivedp.training.crt import route
+
+
+@pytest.fixture(scope="module")
+def pretrained():
+    return load_model("distilbert/distilgpt2")
+
+
+def marked(*pieces):
+    """A record from public strings and (value, label) pairs."""
+    text, spans = "", []
+    for piece in pieces:
+        value, label = (piece, None) if isinstance(piece, str) else piece
+        if label:
+            spans.append(Span(len(text), len(text + value), label))
+        text += value
+    return Record(text, spans=tuple(spans))
+
+
+def fill(model, tokenizer, units, max_length=128):
+    return ModelFill(model, Encoder(tokenizer, max_length))(units, 0, lambda done, total: None)
+
+
+def test_a_noise_free_step_sees_no_missed_secret(pretrained, monkeypatch):
+    missed = ["483920", "seven two nine four one eight five", "qzkvwd", "harbor pencil whisper"]
+    data = [
+        f"Thank you for your help. The note said {secret} and that was all." for secret in missed
+    ]
+    views = []
+    monkeypatch.setattr(
+        "selectivedp.training.trainer.run_phase", lambda *args: views.append(args[2])
+    )
+    model, tokenizer = pretrained
+    JFTTrainer(model, data, None, tokenizer, detector="supplied", progress=False).train()
+    for secret, [[screened], [original]] in zip(
+        missed, zip(*(view.batch(range(4)) for view in views), strict=True), strict=True
+    ):
+        text = tokenizer.decode(screened["input_ids"])
+        assert "Thank you for your help." in text
+        assert "SECRET" not in text
+        assert secret in tokenizer.decode(original["input_ids"])
+        assert not set(secret.split()) & set(text.split())
+
+
+def test_fills_fit_their_label_and_repeat_where_values_do(pretrained):
+    place, count = ("Xq", "LOCATION"), ("Xq7", "NUMBER")
+    unit = [marked("I moved to ", place, " with ", count, " cats."), marked("I love ", place, ".")]
+    unit.append(marked("Write to ", ("a@b.c", "EMAIL"), " in ", ("Xr", "DATE"), "."))
+    towns = set()
+    for first, second, third in fill(*pretrained, [unit] * 8):
+        town, cats = first.text.removeprefix("I moved to ").removesuffix(" cats.").split(" with ")
+        assert town[0].isupper()
+        assert cats[0].isdigit()
+        assert second.text == f"I love {town}."
+        assert "Xq" not in first.text
+        assert third.text.startswith("Write to a@b.c in ")
+        assert (first.spans, third.spans) == ((), (Span(9, 14, "EMAIL"),))  # left to the fakes
+        towns.add(town)
+    assert len(towns) > 4
+
+
+@pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
+def test_a_fill_depends_on_neither_its_value_nor_other_units(family):
+    model = family(len(tiny.tokenizer())).double().eval()
+
+    def unit(value):
+        return [marked(*["It was a long day. " * 3, (value, "SECRET"), " ", (value, "ORG")] * 9)]
+
+    first = fill(model, tiny.tokenizer(), [unit("Qq"), [marked("x ", ("y", "WORD"))]], 32)
+    second = fill(model, tiny.tokenizer(), [unit("Zz Zz Zz"), unit("Qq"), [Record("")]], 32)
+    assert first[0] == second[0]
+    assert first[0] != second[1]
+    assert "Qq" not in first[0][0].text
+
+
+def test_crt_routes_flagged_sentences_and_drops_a_units_repeats():
+    name = ("Dr. Who", "PERSON")
+    redacted = [marked("Hi there. I am ", name, ". Odd words! Hi there.\nBye.")]
+    screened = [marked("Hi there. I am ", name, ". ", ("Odd", "SECRET"), " words! Hi there.\nBye.")]
+    [public], [private] = (route(redacted, screened, private) for private in (False, True))
+    assert (public.text, public.spans) == ("Hi there. Bye.", ())
+    assert private == marked("I am ", name, ". Odd words! ")
+
+
+def test_crt_keeps_a_chats_turns():
+    messages = [{"role": "user", "content": "Hi. Pin 12."}, {"role": "assistant", "content": "Ok."}]
+    chat = load_records(
+        [{"messages": messages, "spans": [{"start": 14, "end": 16, "label": "ID"}]}]
+    )
+    unit = redact_unit(chat, Fakes(), random.Random(0))
+    [public] = route(unit, unit, private=False)
+    assert [message["content"] for message in public.messages()] == ["Hi. ", "Ok."]
+
+
+def test_a_subset_is_the_only_text_trained_on_without_noise(make_trainer, steps):
+    trainer = make_trainer(first_phase="subset", screened_dataset=["checked text"] * 3)
+    assert trainer.train().privacy.phases[0].sees == "screened"
+    public = [unit for step in steps if step["privacy"] is None for unit in step["units"]]
+    texts = {tiny.tokenizer().decode(unit[0]["input_ids"][1:-1]) for unit in public}
+    assert texts == {"checked text"}
+
+
+@pytest.mark.parametrize(("asked", "changes"), [(None, False), (True, True)])
+def test_noised_phases_leave_the_embeddings_alone_unless_asked(make_trainer, asked, changes):
+    trainer = make_trainer(method="dpsgd", train_embeddings=asked)
+    before = {name: p.clone() for name, p in trainer.model.named_parameters()}
+    for name, parameter in trainer.train().model.named_parameters():
+        assert parameter.requires_grad
+        is_embedding = "wte" in name or "wpe" in name
+        assert torch.equal(parameter, before[name]) == (is_embedding and not changes)
