@@ -39,7 +39,7 @@ _CORES = [
         rf"{either('strasse straße weg platz straat laan gatan vägen veien vej gade katu tie')}) {_HOUSE}",
         rf"\b(?i:(?:p\.? ?o\.? )?{either(_PARTS)})\.? #?\d+[A-Za-z]?\b",
         rf"\b{_STATE},? {_ZIP}",
-        rf"(?i:corner of) (?:{_CAPITAL} |\d+ ){{1,5}}(?:\p{{Ll}}+\.? )?(?:and|&) [\p{{Lu}}\d]\w*",
+        rf"(?i:(?:the )?corner of) (?:{_CAPITAL} |\d+ ){{1,5}}(?:\p{{Ll}}+\.? )?(?:and|&) [\p{{Lu}}\d]\w*",
         rf"(?i:\b(?:address(?: is|:)|li(?:ves?|ving) (?:at|on)|located at|resid\w+ at))\s+\K"
         rf"(?:{_HOUSE}(?: \d+)? {_WORD}(?<!\.)|(?:{_CAPITAL} ){{1,3}}{_HOUSE})",
         rf"(?<![\w$.,:/-]){_HOUSE} (?:{_CAPITAL} ){{1,3}}{_HOUSE}(?=\.?(?:,|\n| Apt| Suite))",
@@ -51,7 +51,8 @@ _AFTER = regex.compile(
     r"(?! ?:|@| \w+:)"
 )
 _BEFORE = regex.compile(rf"(?r)(?<![\w'’-]){_TOKEN.replace('*+', '*')}(?:(?<=\b\w{{1,3}})\.)? ")
-_INSIDE = {*NAME_LABELS, "NUMBER", "ID", "ZIP", "YEAR", "ORDINAL"}
+_LAST_BEFORE_ZIP = regex.compile(r"\p{L}+,?\s{1,6}\d{4,5}\b")
+_INSIDE = {*NAME_LABELS, "NUMBER", "ID", "ZIP", "YEAR", "ORDINAL", "ADDRESS"}
 _MOST_WORDS = 12
 
 
@@ -67,8 +68,12 @@ def find_addresses(text: str, found: Sequence[Span]) -> Iterator[Span]:
         if label:
             return label in _INSIDE
         if fold(token) in FUNCTION_WORDS:
-            return token in _STATES.split() and token != "OK"
-        return token[0].isupper() or token in _KEYWORDS
+            return len(token) == 2 and token.isupper() and "," in match.groupdict().get("gap", "")
+        return (
+            token[0].isupper()
+            or token in _KEYWORDS
+            or bool(_LAST_BEFORE_ZIP.match(text, match.start("token")))
+        )
 
     if not any(span.label not in NAME_LABELS for span in found) and "corner of" not in text:
         return

@@ -1,12 +1,13 @@
 """Secrets that are known by their context: "my password is ...", or a bare answer to a question."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
 
 import regex
 
 from selectivedp.detect import lexicon
 from selectivedp.detect.chat import Line
-from selectivedp.detect.lexicon import FUNCTION_WORDS, GENERIC_WORDS, WORD, fold, word_set
+from selectivedp.detect.lexicon import FUNCTION_WORDS, WORD, fold, word_set
 from selectivedp.detect.patterns import either, matches
 from selectivedp.detect.words import is_name_too
 from selectivedp.spans import Span
@@ -36,13 +37,16 @@ _INTRODUCED = regex.compile(
     r"(?i)\b(?:(?P<sure>calls? me|(?:is|was|am|['’]m) (?:called|named)|named|goes by|go by)"
     r"|i am|i['’]?m|this is|dear|hi|hello|hey|thanks|thank you|regards|sincerely"
     r"|(?:my|our|his|her) (?:wife|husband|son|daughter|kid|mom|dad|brother|sister|friend|boss)),? "
-    r"(?P<name>\p{L}+)\b(?!['’])"
+    r"(?=(?P<name>\p{L}+)\b(?!['’]))"
 )
 _ASKS = regex.compile(
     r"(?i)\?|\b(?:what(?:['’]?s| is| was)|(?:may|can|could) (?:i|you|we)|need|provide|confirm|verify"
     r"|enter|give|tell|send|state|spell|please)\b"
 )
-_ASKS_ANYTHING = regex.compile(r"(?i)\bwhat(?:['’]?s| is| was| are) (?:the \w+ of )?your ([^?\n]*)")
+_ASKS_ANYTHING = regex.compile(
+    r"(?i)\bwhat(?:['’]?s| is| was| are) (?:the \w+ of )?your ([^?\n]*)"
+    r"|(?:^|[.!?] )(?:and )?your ([\w ]{1,40})\?"
+)
 _ASKS_OTHERWISE = regex.compile(
     r"(?i)\b(?:(?P<PERSON>who am i (?:speak|talk|chatt)ing|who is (?:this|calling))"
     r"|(?P<LOCATION>where (?:do you live|were you born|are you from))|(?P<ORG>where do you work))"
@@ -51,7 +55,7 @@ _NOT_PRIVATE = regex.compile(
     rf"(?i)\b{either('problem question issue concern reason level status method opinion')}"
 )
 _LEAD_IN = regex.compile(
-    rf"(?i)(?:\W*\b(?:{either('yes yeah yea yep sure ok okay oh um uh well hi hello thanks certainly')}"
+    rf"(?i)(?:\W*\b(?:{either('yes yeah yea yep sure ok okay oh ah um uh well hi hello thanks certainly')}"
     r"|of course|sure thing|no problem|i think|i believe|(?:it|that)(?:['’]?s| is| was| would be"
     r"| should be)|i am|i['’]?m|this is|here it is)\b)*\W*"
 )
@@ -72,6 +76,7 @@ _PREDICATES = word_set("""
 """)
 _OPEN_VALUED = ("PASSWORD", "USERNAME", "KEY", "PERSON", "LOCATION", "ORG", "WORD")
 _MOST_WORDS = {"PASSWORD": 12, "ADDRESS": 12, "USERNAME": 2, "KEY": 1}
+_MODAL_NAMES = ("Will", "May")
 _REPLIES = 3  # messages in a row that may hold the answer
 
 
@@ -83,7 +88,7 @@ def find_cued(text: str, lines: Sequence[Line]) -> Iterator[Span]:
     for match in matches(_INTRODUCED, text):
         name, folded = match["name"], fold(match["name"])
         if folded in FUNCTION_WORDS:
-            is_name = name in ("Will", "May") and "," not in match[0]
+            is_name = name in _MODAL_NAMES and "," not in match[0]
         else:
             is_given = lexicon.is_given_name(folded) and is_name_too(folded)
             is_name = is_given or (bool(match["sure"]) and name.istitle())
@@ -102,7 +107,9 @@ def find_cued(text: str, lines: Sequence[Line]) -> Iterator[Span]:
 def _speaker(text: str, line: Line) -> Iterator[Span]:
     """A tag that is a name even though its words are ordinary, like "Rose"."""
     words = fold(line.tag).split()
-    if words and len(words) <= 3 and not line.has_role and lexicon.is_given_name(words[0]):
+    if not 0 < len(words) <= 3 or line.has_role:
+        return
+    if lexicon.is_given_name(words[0]) or line.tag in _MODAL_NAMES:
         start = text.index(line.tag, line.start)
         yield Span(start, start + len(line.tag), "PERSON" if words[1:] else "FIRST_NAME")
 
@@ -116,24 +123,21 @@ def _asked_for(message: str) -> str | None:
     if other := _ASKS_OTHERWISE.search(message):
         return other.lastgroup
     anything = _ASKS_ANYTHING.search(message)
-    return "WORD" if anything and not _NOT_PRIVATE.search(anything[1]) else None
+    return "WORD" if anything and not _NOT_PRIVATE.search(anything[0]) else None
 
 
 def _replies(question: Line, following: Sequence[Line]) -> Iterator[Line]:
     """The next speaker's first few messages; without tags, the next line."""
-    following = [line for line in following if line.content < line.end]
-    others = [line for line in following if line.tag != question.tag or not question.tag]
-    for line in others[: _REPLIES if question.tag else 1]:
-        if line.tag != others[0].tag or (
-            line is not others[0] and line not in following[:_REPLIES]
-        ):
-            return
-        yield line
+    said = (line for line in following if line.content < line.end)
+    if not question.tag:
+        return islice(said, 1)
+    turns = (turn for tag, turn in groupby(said, lambda line: line.tag) if tag != question.tag)
+    return islice(next(turns, ()), _REPLIES)
 
 
 def _answer(text: str, start: int, end: int, label: str) -> Iterator[Span]:
     lead_in = _LEAD_IN.match(text, start, end)
-    if lead_in and not _NAMED_FIELD.match(text, lead_in.end(), end) and "?" not in text[start:end]:
+    if lead_in and not _NAMED_FIELD.search(text, lead_in.end(), end) and "?" not in text[start:end]:
         yield from _value(text, lead_in.end(), end, label, bare=True)
 
 
@@ -144,17 +148,24 @@ def _value(text: str, start: int, end: int, label: str, bare: bool) -> Iterator[
     if not match or not words:
         return
     quoted = match.start("value") > start
-    named = label == "PERSON" and words[0][0] in ("Will", "May")
     remarks = [fold(w[0]) in FUNCTION_WORDS or fold(w[0]) in _PREDICATES for w in words]
-    if quoted or (label == "PASSWORD" and not remarks[0]):
-        yield Span(*match.span("value"), label)
+    if quoted or (label == "PASSWORD" and (not remarks[0] or 2 * sum(remarks) < len(words))):
+        ends_in_sign = not quoted and text.startswith("!", match.end()) and not match[0].isalpha()
+        yield Span(match.start("value"), match.end("value") + ends_in_sign, label)
         return
-    remarks[0] &= not named
+    if label == "PERSON":
+        first = words[0][0]
+        remarks[0] &= first not in _MODAL_NAMES and not (len(words) == 1 and lexicon.is_name(first))
     count = remarks.index(True) if any(remarks) else len(words)
     most = _MOST_WORDS.get(label, 4)
     if count == 0 or (bare and (count > most or (count < len(words) and not label == "ADDRESS"))):
         return
-    if label == "USERNAME" or label == "KEY":
+    has_digit = any(map(str.isdigit, match["value"]))
+    if (label == "ADDRESS" and not has_digit) or (label != "ADDRESS" and words[0][0].isdigit()):
+        return  # another field's value, or no value
+    if label == "PERSON" and not words[0][0].replace("'", "").isalpha():
+        return
+    if label in ("USERNAME", "KEY"):
         stop = start + len(" ".join(match["value"].split(" ")[: min(count, most if bare else 1)]))
         yield Span(start, stop, label)
     elif label in _OPEN_VALUED or label == "ADDRESS":

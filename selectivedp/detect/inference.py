@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from selectivedp.devices import default_device, has_fast_bf16
+from selectivedp import devices
 
 BATCH_TOKENS = {"cpu": 512, "cuda": 16_384}
 
 
 def prepare(model: Any) -> Any:
     """Put a model on the device, casting once the weights that autocast would cast at each call."""
-    device = default_device()
-    if has_fast_bf16(device):
+    device = devices.default_device()
+    if devices.has_fast_bf16(device):
         for module in model.modules():
             if isinstance(module, torch.nn.Linear | Conv1D):
                 module.weight = torch.nn.Parameter(module.weight.detach().bfloat16())

@@ -33,7 +33,7 @@ _EVERYDAY = word_set("""
     goodbye gosh gotcha gps greetings ha haha hahaha hd hehe hello hey hi hm hmm hmmm hr huh id idk
     ids im imo info internet ip isnt ive lmao lol mama meh mom mommy mum nah nope np oh ohh ok okay
     omg ooh oops pc pdf pin pls plz pm promo ps sir sms ssn tbh thanks thats thx tv ty ugh uh um umm
-    ur url usb vat vip whats whoa wifi woah wow wtf xd ya yay yea yeah yep yes yo youre yup
+    ur url usb username vat vip whats whoa wifi woah wow wtf xd ya yay yea yeah yep yes yo youre yup
     additionally eh er furthermore fortunately hopefully luckily meanwhile unfortunately
 """)
 # Capitalised in the name of an institution or an office, without saying which one.
@@ -77,13 +77,20 @@ def is_ordinary(word: str) -> bool:
     if not word.isascii() or not word.isalpha() or is_proper(word):
         return False
     frequency = zipf(word)
+    if frequency < 3.7 and is_name(word):
+        return False
     if frequency >= {2: 4.3, 3: 3.4}.get(len(word), COMMON):
         return True
     if frequency < 1.5 or len(word) < 7 or not (suffix := _INFLECTION.search(word)):
         return False
     stem = word[: suffix.start()]
     stems = (stem, stem + "e", stem[:-1] if stem[-1] == stem[-2] else stem)
-    return not is_name(word) and any(zipf(s) >= 3.2 and not is_proper(s) for s in stems)
+    return any(zipf(s) >= 3.2 and not is_proper(s) for s in stems)
+
+
+def is_everyday(word: str) -> bool:
+    """Whether a folded word is one of chat's own, which are capitalised freely."""
+    return word in _EVERYDAY
 
 
 def is_proper(word: str) -> bool:

@@ -61,8 +61,11 @@ class Presidio:
 
     def __init__(self, name: str, pipeline: str) -> None:
         from presidio_analyzer import AnalyzerEngine
-        from presidio_analyzer.nlp_engine import NerModelConfiguration, NlpEngineProvider
-        from presidio_analyzer.nlp_engine import SpacyNlpEngine
+        from presidio_analyzer.nlp_engine import (
+            NerModelConfiguration,
+            NlpEngineProvider,
+            SpacyNlpEngine,
+        )
         from presidio_analyzer.predefined_recognizers import EmailRecognizer
         from tldextract import TLDExtract
 

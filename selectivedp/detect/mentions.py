@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
-from selectivedp.detect.lexicon import FUNCTION_WORDS, GENERIC_WORDS, TITLES, zipf
+from selectivedp.detect.lexicon import FUNCTION_WORDS, TITLES, is_name, is_ordinary, zipf
 from selectivedp.spans import Span, merge_spans
 
 # Scripts written without spaces have a token for each character.
@@ -78,7 +78,7 @@ def _specificity(label: str) -> int:
 
 def _identifies(word: str) -> bool:
     """Whether a word of a full name would point to its bearer when it stands alone."""
-    return len(word) > 2 and word not in GENERIC_WORDS and word not in TITLES
+    return len(word) > 2 and word not in TITLES and (is_name(word) or not is_ordinary(word))
 
 
 def _is_mention(text: str, span: Span) -> bool:

@@ -10,12 +10,13 @@ from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.inference import fixed_batches, prepare
 from selectivedp.devices import autocast
 from selectivedp.errors import DetectionError, InputError
-from selectivedp.models import _from_pretrained as from_pretrained
-from selectivedp.spans import Span, merge_spans
+from selectivedp.models import from_pretrained
+from selectivedp.spans import Span
 
 WINDOW_TOKENS = 128
 _LABELS = {"PER": "PERSON", "LOC": "LOCATION", "MISC": "NAME"}
 _PREFIX = regex.compile(r"^[BIESLU]-")
+_LINK = regex.compile(r"[ .@'’/_-]| ['’&-] ?")
 _WORD_START = regex.compile(r"(?r)[\p{L}\p{N}\p{M}]{0,40}")
 _WORD_END = regex.compile(r"[\p{L}\p{N}\p{M}]{0,40}")
 
@@ -37,9 +38,14 @@ class TokenClassifier:
         self._labels = [_LABELS.get(kind := _PREFIX.sub("", name), kind) for name in names]
 
     def detect(self, texts: Sequence[str]) -> list[list[Span]]:
-        return detect_in_windows(texts, self._find)
+        return detect_in_windows(
+            texts, lambda batch: ([span for span, _ in found] for found in self.entities(batch))
+        )
 
-    def _find(self, texts: list[str]) -> list[list[Span]]:
+    def entities(self, texts: list[str]) -> list[list[tuple[Span, float]]]:
+        """Each text's entities in order, with the best chance that any of their tokens got."""
+        if not texts:
+            return []
         limit = min(WINDOW_TOKENS, self._tokenizer.model_max_length)
         encoded = self._tokenizer(
             texts,
@@ -50,42 +56,47 @@ class TokenClassifier:
             return_offsets_mapping=True,
             split_special_tokens=True,
         )
-        found: list[list[Span]] = [[] for _ in texts]
-        for row, token, label in self._entity_tokens(encoded.input_ids):
+        found: list[list[tuple[Span, float]]] = [[] for _ in texts]
+        for row, token, label, chance in self._entity_tokens(encoded.input_ids):
             index = encoded.overflow_to_sample_mapping[row]
-            found[index] += _whole_word(texts[index], *encoded.offset_mapping[row][token], label)
-        return [_join(text, spans) for text, spans in zip(texts, found, strict=True)]
+            if word := _whole_word(texts[index], *encoded.offset_mapping[row][token]):
+                found[index].append((Span(*word, label), chance))
+        return list(map(_join, texts, found))
 
-    def _entity_tokens(self, rows: list[list[int]]) -> Iterator[tuple[int, int, str]]:
+    def _entity_tokens(self, rows: list[list[int]]) -> Iterator[tuple[int, int, str, float]]:
         device = self._model.device
         for indices, ids in fixed_batches(rows, device):
             real = ids >= 0
-            with torch.inference_mode(), autocast(device):
+            with torch.no_grad(), autocast(device):
                 logits = self._model(input_ids=ids.clamp(min=0), attention_mask=real.long()).logits
-            chances = logits.float().softmax(-1)[: len(indices)].cpu().clone()
+            chances = logits[: len(indices)].float().softmax(-1).cpu()
             if not chances.isfinite().all():
                 raise DetectionError(f"{self.name} gave scores that are not numbers")
-            inside = (1 - chances[..., self._outside] > self.threshold) & real[: len(indices)].cpu()
+            inside = 1 - chances[..., self._outside]
+            marked = (inside > self.threshold) & real[: len(indices)].cpu()
             chances[..., self._outside] = 0
-            kinds = chances.argmax(-1)[inside].tolist()
-            for (row, token), kind in zip(inside.nonzero().tolist(), kinds, strict=True):
-                yield indices[row], token, self._labels[kind]
+            columns = marked.nonzero(), chances.argmax(-1)[marked], inside[marked]
+            for (row, token), kind, chance in zip(*(c.tolist() for c in columns), strict=True):
+                yield indices[row], token, self._labels[kind], chance
 
 
-def _whole_word(text: str, start: int, end: int, label: str) -> Iterator[Span]:
-    start += len(text[start:end]) - len(text[start:end].lstrip())
-    if any(character.isalnum() for character in text[start:end]):
-        before, after = _WORD_START.match(text, 0, start), _WORD_END.match(text, end)
-        yield Span(before.start() if before else start, after.end() if after else end, label)
+def _whole_word(text: str, start: int, end: int) -> tuple[int, int] | None:
+    """The word that a token is part of; None for punctuation and the model's own tokens."""
+    start = end - len(text[start:end].lstrip())
+    if not any(character.isalnum() for character in text[start:end]):
+        return None
+    return _WORD_START.match(text, 0, start).start(), _WORD_END.match(text, end).end()
 
 
-def _join(text: str, words: list[Span]) -> list[Span]:
-    """One span for neighbouring words of one label."""
-    joined: list[Span] = []
-    for span in merge_spans(words):
-        last = joined[-1] if joined else None
-        if last and last.label == span.label and text[last.end : span.start] in (" ", *"-.@'’/_"):
-            joined[-1] = last._replace(end=span.end)
-        else:
-            joined.append(span)
+def _join(text: str, words: list[tuple[Span, float]]) -> list[tuple[Span, float]]:
+    """One entity for each word, or for neighbouring words of one label."""
+    joined: list[tuple[Span, float]] = []
+    for span, chance in sorted(words, key=lambda word: (word[0].start, -word[1])):
+        if joined:
+            last, best = joined[-1]
+            linked = last.label == span.label and _LINK.fullmatch(text, last.end, span.start)
+            if linked or span.start < last.end:
+                span, chance = last._replace(end=max(last.end, span.end)), max(best, chance)
+                joined.pop()
+        joined.append((span, chance))
     return joined

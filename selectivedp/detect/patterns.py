@@ -9,15 +9,15 @@ import regex
 from selectivedp.errors import DetectionError
 from selectivedp.spans import Span
 
-TIMEOUT = 20.0  # seconds for one pattern on one window
+TIMEOUT = 20.0  # seconds for one pattern on a text, and as long again for each million characters
 
 
 def matches(pattern: regex.Pattern, text: str) -> list[regex.Match]:
     """Every match, or an error: a search that is cut short must not pass for a clean text."""
     try:
-        return list(pattern.finditer(text, timeout=TIMEOUT))
+        return list(pattern.finditer(text, timeout=TIMEOUT * (1 + len(text) / 1e6)))
     except TimeoutError:
-        raise DetectionError(f"a pattern ran for over {TIMEOUT:g} s on one text") from None
+        raise DetectionError("a pattern timed out on a text; simplify it") from None
 
 
 def either(words: str) -> str:
@@ -77,12 +77,11 @@ _HINTS = {
     "digit": regex.compile(r"\d"),
     "number": regex.compile(rf"(?i)\d|\b{_SPELLED}\b"),
     "date": regex.compile(rf"(?i)\d|\b(?:{_MONTH}|{_WEEKDAY})"),
-    "link": regex.compile(r"(?i)[@/]|\w\.\w|\bdot\b| \. \w|\w:\w*:|-----"),
+    "link": regex.compile(r"(?i)[@/]|\w\.\w|\bdot\b| \. \w|\w:\w*:"),
     "letters": regex.compile(r"\b\p{L}[ .,-]+\p{L}\b"),
 }
 # Of two matches with the same extent, the earlier shape gives the label.
 _SHAPES = [
-    ("KEY", "link", r"(?s)-----BEGIN [A-Z ]+-----.*?(?:-----END [A-Z ]+-----|\Z)"),
     ("EMAIL", "link", r"(?<![\w.+'-])[\w.+'-]++@[\w-]++(?:\.[\w-]++)*"),
     (
         "EMAIL",
@@ -155,7 +154,7 @@ _SHAPES = [
         "number",
         rf"(?i)\b(?:(?:oh|o|nought|double|triple)[ -])*(?:{_SPELLED}|\d+)\b"
         rf"(?:(?:[ ,.-]{{1,3}}|(?<=hundred|thousand|illion) and | (?:point|dot|dash) )"
-        rf"(?:{_DIGIT_WORD}|\d+\b))+",
+        rf"(?:{_DIGIT_WORD}|(?:(?<=\p{{L}}\W{{1,3}})\d+|\d)\b))+",
     ),
     ("NUMBER", "number", rf"(?i)\b(?!one|two|three\b|zero){_SPELLED}\b"),
     ("ID", "letters", r"(?<![\w'’]|['’] )(?:\p{L}[ .,-]{1,3}){2,}\p{L}(?![\w'’])"),
@@ -163,7 +162,12 @@ _SHAPES = [
 
 
 @functools.cache
-def _shapes() -> list[Shape]:
+def own_shapes() -> list[Shape]:
+    return [Shape(label, regex.compile(pattern), hint) for label, hint, pattern in _SHAPES]
+
+
+@functools.cache
+def all_shapes() -> list[Shape]:
     """Presidio's shapes, then this package's.
 
     Presidio's own `analyze` skips a pattern that times out, and its check of e-mail addresses
@@ -187,12 +191,12 @@ def _shapes() -> list[Shape]:
         Shape(label, regex.compile(pattern.regex, regex.IGNORECASE), hint, check)
         for label, recognizer, hint, check in recognizers
         for pattern in recognizer.PATTERNS
-    ] + [Shape(label, regex.compile(pattern), hint) for label, hint, pattern in _SHAPES]
+    ] + own_shapes()
 
 
-def find_shapes(text: str) -> Iterator[Span]:
+def find_shapes(text: str, shapes: list[Shape]) -> Iterator[Span]:
     """Spans in order of precedence; they may overlap."""
     hinted = {name for name, hint in _HINTS.items() if hint.search(text)}
-    for shape in _shapes():
+    for shape in shapes:
         if shape.hint in hinted:
             yield from shape.find(text)

@@ -89,9 +89,9 @@ def _build(name: str, kind: str, argument: str) -> Policy:
         case "fast":
             return Policy(name, (Rules(name),))
         case "default":
-            return Policy(name, (Rules(name, _classifier(argument or NER_MODEL)),))
+            return Policy(name, (Rules(name, _classifier(argument or NER_MODEL).entities),))
         case "screen":
-            rules = Rules(name, _classifier(NER_MODEL))
+            rules = Rules(name, _classifier(NER_MODEL).entities)
             return Policy(name, (rules,), screen=_screen(argument or SCREEN_MODEL))
         case "surprisal":
             return Policy(name, spreads=False, screen=_screen(argument or SCREEN_MODEL))
@@ -121,7 +121,7 @@ def _build(name: str, kind: str, argument: str) -> Policy:
 
 
 @functools.lru_cache(maxsize=1)
-def _classifier(model: str) -> Detector:
+def _classifier(model: str) -> Any:
     from selectivedp.detect.ner import TokenClassifier
 
     return TokenClassifier(model)

@@ -2,26 +2,29 @@
 
 import copy
 import functools
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import regex
 
+from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.chat import lines
 from selectivedp.detect.inference import prepare
 from selectivedp.detect.lexicon import WORD
-from selectivedp.detect.surprisal import CONTEXT, Scan, run_scans
+from selectivedp.detect.patterns import find_shapes, own_shapes
+from selectivedp.detect.surprisal import CONTEXT, Scan, check_model, run_scans
+from selectivedp.detect.words import find_words, join_names
 from selectivedp.files import StrPath
 from selectivedp.models import load_model
 from selectivedp.records import Record, add_spans
-from selectivedp.spans import Span
+from selectivedp.spans import Span, merge_spans
 
 LABEL = "SECRET"
-LIMITS = (17.0, 22.0, 30.0)  # bits that one, two and three words in a row may carry unmasked
-BESIDE_MASK = 10.0  # bits that a word next to a mask may carry
+LIMITS = (18.0, 23.0, 31.0, 38.0, 45.0)  # bits at which one, two, ... words in a row are masked
+BEFORE_MASK, AFTER_MASK = 7.0, 8.0  # bits at which a word next to a mask joins it
 EDGE = 4.0  # a word with fewer bits does not begin or end a surprising run
 
 _CHAT_PROMPT = (
@@ -49,9 +52,9 @@ class _Piece(NamedTuple):
 
 
 class Screen:
-    """Adds spans over surprising words, and joins all neighbouring spans under one label.
+    """Adds spans over numbers, names, rare and surprising words, and joins neighbouring spans.
 
-    Each sentence is read alone and left to right, with one stand-in for each masked stretch. So
+    It needs no other detector. Each sentence is read alone and left to right, with one stand-in for each masked stretch. So
     the text of a span, old or new, has no bearing on the score of any word after it. `model` must
     be public: a hub name, a folder or a causal model, which is copied.
     """
@@ -60,10 +63,12 @@ class Screen:
         loaded, tokenizer = load_model(model, tokenizer)
         self._model = prepare(copy.deepcopy(loaded) if loaded is model else loaded)
         self._tokenizer = tokenizer
+        check_model(self._model, self._encode(_CHAT_PROMPT)[:20])
 
     def __call__(self, records: Sequence[Record]) -> list[Record]:
         """The records with more spans; all their spans are then labelled SECRET."""
         encode = functools.cache(self._encode)  # for this call only, as it holds the user's words
+        records = [_with_known_kinds(record) for record in records]
         placed = [list(_pieces(record)) for record in records]
         masks = {
             piece: [word == _HOLE for _, word in piece.words]
@@ -89,18 +94,38 @@ class Screen:
         return self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
 
 
-def _pieces(record: Record) -> Iterator[tuple[_Piece, list[Span]]]:
-    """The sentences of the record's masked text, each with its words' places in the record."""
+def _masked_text(record: Record) -> tuple[str, Callable[[int, int], Span]]:
+    """The text with a hole for each span, and a function from a range of it to the record's."""
     ends = [0, *(span.end for span in record.spans)]
     starts = [*(span.start for span in record.spans), len(record.text)]
     parts = [record.text[end:start] for end, start in zip(ends, starts, strict=True)]
-    text = _HOLE.join(parts)
-    holes = list(accumulate(len(part) + 1 for part in parts))  # where the text after each begins
+    begins = list(accumulate((len(part) + 1 for part in parts[:-1]), initial=0))
 
     def original(position: int) -> int:
-        before = bisect_left(holes, position + 1, hi=len(holes) - 1)
-        return ends[before] + position - (holes[before - 1] if before else 0)
+        part = bisect_right(begins, position) - 1
+        return ends[part] + position - begins[part]
 
+    return _HOLE.join(parts), lambda start, end: Span(original(start), original(end), LABEL)
+
+
+def _with_known_kinds(record: Record) -> Record:
+    """Mask numbers, letters, names and rare words, whose parts a model can find unsurprising."""
+    text, original = _masked_text(record)
+    (found,) = detect_in_windows([text], lambda windows: map(_known_kinds, windows))
+    return _joined(record, [original(start, end) for start, end, _ in found])
+
+
+def _known_kinds(text: str) -> Iterator[Span]:
+    for line in lines(text):
+        message = text[line.open : line.end]
+        spans = merge_spans([*find_shapes(message, own_shapes()), *find_words(message)])
+        for start, end, label in join_names(message, spans):
+            yield Span(line.open + start, line.open + end, label)
+
+
+def _pieces(record: Record) -> Iterator[tuple[_Piece, list[Span]]]:
+    """The sentences of the record's masked text, each with its words' places in the record."""
+    text, original = _masked_text(record)
     for line in lines(text):
         words: list[tuple[str, str]] = []
         spans: list[Span] = []
@@ -114,13 +139,13 @@ def _pieces(record: Record) -> Iterator[tuple[_Piece, list[Span]]]:
                 yield _Piece(is_chat, tuple(words)), spans
                 words, spans = words[-_PIECE_OVERLAP:], spans[-_PIECE_OVERLAP:]
             words.append((gap if words else " ", item[0]))
-            spans.append(Span(original(item.start()), original(item.end()), LABEL))
+            spans.append(original(*item.span()))
             position = item.end()
         if words:
             yield _Piece(is_chat, tuple(words)), spans
 
 
-def _scan(piece: _Piece, masked: list[bool], encode: Any) -> Scan:
+def _scan(piece: _Piece, masked: list[bool], encode: Callable[[str], list[int]]) -> Scan:
     """Fill in `masked`, going back over the sentence's tokens whenever a word is masked."""
     prompt = encode(_CHAT_PROMPT if piece.is_chat else "\n")[-CONTEXT // 2 :]
     spaces = [" " if gap[-1:].isspace() else "" for gap, _ in piece.words]
@@ -151,7 +176,7 @@ def _scan(piece: _Piece, masked: list[bool], encode: Any) -> Scan:
 def _mask_surprising(masked: list[bool], bits: list[float], last: int) -> None:
     """Mask the shortest run ending at `last` that is over its limit, and its unlikely neighbours."""
     first = last
-    if last > 0 and masked[last - 1] and bits[last] >= BESIDE_MASK:
+    if last > 0 and masked[last - 1] and bits[last] >= AFTER_MASK:
         masked[last] = True
     for start, limit in zip(range(last, -1, -1), LIMITS, strict=False):
         if masked[start]:
@@ -160,7 +185,7 @@ def _mask_surprising(masked: list[bool], bits: list[float], last: int) -> None:
             first = start
             masked[start : last + 1] = [True] * (last + 1 - start)
             break
-    while masked[first] and first > 0 and not masked[first - 1] and bits[first - 1] >= BESIDE_MASK:
+    while masked[first] and first > 0 and not masked[first - 1] and bits[first - 1] >= BEFORE_MASK:
         first -= 1
         masked[first] = True
 

@@ -1,5 +1,6 @@
 """Scoring many token sequences left to right, while each may rewrite what it has read so far."""
 
+import contextlib
 import inspect
 import math
 from collections.abc import Generator, Iterable, Iterator
@@ -11,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from transformers import DynamicCache
 
 from selectivedp.devices import autocast
-from selectivedp.errors import DetectionError
+from selectivedp.errors import DetectionError, UnsupportedModelError
 
 CONTEXT = 96
 STEP = 8
@@ -106,3 +107,27 @@ def run_scans(model: Any, scans: Iterable[Scan]) -> None:
         for row, part, bits in zip(rows, ahead, (nats / math.log(2)).tolist(), strict=True):
             if row.scan:
                 row.bits += bits[: len(part) - 1]
+
+
+@torch.inference_mode()
+def check_model(model: Any, tokens: list[int]) -> None:
+    """Refuse a model that a roll-back would mislead, such as one with a recurrent state."""
+    scores: list[float] = []
+
+    def scan() -> Scan:
+        yield tokens[:3] + tokens[::-1], len(tokens)
+        scores.extend((yield tokens, len(tokens)))
+
+    ids = torch.tensor(tokens, device=model.device)
+    with contextlib.suppress(TypeError, ValueError, AttributeError, IndexError, RuntimeError):
+        run_scans(model, [scan()])
+        with autocast(model.device):
+            logits = model(input_ids=ids[None]).logits[0, :-1].float()
+        expected = cross_entropy(logits, ids[1:], reduction="none").cpu() / math.log(2)
+        close = (torch.tensor(scores[1:]) - expected).abs().mean() < 0.03 * expected.mean()
+        if close and getattr(model.config, "max_position_embeddings", math.inf) >= CONTEXT + STEP:
+            return
+    raise UnsupportedModelError(
+        f"the screen cannot use {type(model).__name__}: it needs a transformer like GPT-2 or Llama "
+        f"that reads at least {CONTEXT + STEP} tokens"
+    )

@@ -24,16 +24,25 @@ _INITIALS = regex.compile(
 )
 # A run of characters with no space, less the punctuation around it.
 _CHUNK = regex.compile(r"[\p{L}\p{N}](?:[^\s,;()\[\]{}<>\"“”]*[\p{L}\p{N}\p{M}])?")
-_CODE = regex.compile(r"\p{N}|[_$%^*#=+|\\~]|\p{L}[!?]\p{Ll}")
+_CODE = regex.compile(r"\p{N}|[_$%^*#=+|~]|\p{L}[!?]\p{Ll}|(?:\p{Ll}\p{Lu}\p{L}{0,4}?){3}")
 _POSSESSIVE = regex.compile(r"(?i)['’]s$")
 _MID_SENTENCE = regex.compile(r"(?<=[\p{L}\p{N},] {1,2})")
-_LINK = regex.compile(rf" ?-? ?|['’]| (?:{_PARTICLE}[ -])+| (?:\p{{Lu}}\.? ){{1,2}}")
+_OBJECT = regex.compile(
+    rf"(?i) {either('a all an as everything i it me my our so that the they this to us we you your')}\b"
+)
+_LINK = regex.compile(
+    rf" ?-? ?|['’]|(?:(?<=\b\p{{Lu}})\.)? (?:{_PARTICLE}[ -])*| (?:\p{{Lu}}\.? ){{1,2}}"
+)
 _CAPITALS_BEFORE = regex.compile(rf"(?r)\b(?:(?:{_CAPITAL}|\p{{Lu}}\.|St\.)(?: of)?[ -]){{1,3}}")
 _CAPITALS_AFTER = regex.compile(rf"(?:(?: of|['’]s)?[ -]{_CAPITAL}(?![\w:])){{1,3}}")
 _NEXT_WORD = regex.compile(r" (\p{Ll}+)\b(?!['’])")
 _LAST_WORD = regex.compile(r"(?r)(?<![\w'’])(\p{L}+) ")
-_PLACES = word_set("""avenue bay beach canyon city county creek district falls harbor hills island islands
-    lake mountain mountains park province river road springs square street valley village""")
+_PLACES = word_set("""
+    airport avenue bay beach canyon city county creek district falls hall harbor hills hospital hotel
+    island islands lake memorial mountain mountains museum park prison province restaurant river
+    road springs square station street strip valley village
+""")
+_QUARTERS = word_set("central east new north south west")
 _NATIONALITY = regex.compile(r"(?:ian|can|ean|ish|ese|ench|utch|reek|wiss|aqi|aeli|erman)s?$")
 
 
@@ -44,8 +53,14 @@ def find_words(text: str) -> Iterator[Span]:
             yield Span(match.start(), _without_function_words(match), "PERSON")
     for chunk in _CHUNK.finditer(text):
         for start, end, label, anywhere in _judge(chunk[0]):
-            if anywhere or _MID_SENTENCE.match(text, chunk.start() + start):
-                yield Span(chunk.start() + start, chunk.start() + end, label)
+            span = Span(chunk.start() + start, chunk.start() + end, label)
+            if anywhere or _MID_SENTENCE.match(text, span.start):
+                yield span
+            elif label == "FIRST_NAME" and not _OBJECT.match(text, span.end):
+                yield span  # "Bill is here", unlike "Bill me later"
+        if _is_given(chunk[0]) and (following := _NEXT_WORD.match(text, chunk.end())):
+            if is_name_too(following[1]):
+                yield Span(chunk.start(), following.end(), "PERSON")
 
 
 def _without_function_words(match: regex.Match) -> int:
@@ -67,9 +82,11 @@ def _judge(chunk: str) -> Iterable[tuple[int, int, str, bool]]:
         word = _POSSESSIVE.sub("", match[0])
         folded, end = fold(word), match.start() + len(word)
         if not lexicon.is_ordinary(fold(match[0])) and folded not in TITLES:
-            found.append((match.start(), end, _label(word), True))
-        elif word == "US" or (word.istitle() and is_name_too(folded)):
-            found.append((match.start(), end, _label(word), False))
+            found.append((match.start(), end, word_label(word), True))
+        elif word == "US":
+            found.append((match.start(), end, "LOCATION", True))
+        elif word.istitle() and is_name_too(folded):
+            found.append((match.start(), end, word_label(word), False))
     return found
 
 
@@ -92,7 +109,8 @@ def is_name_too(word: str) -> bool:
     return lexicon.is_name(word) and lexicon.zipf(word) < limit and word not in GENERIC_WORDS
 
 
-def _label(word: str) -> str:
+def word_label(word: str) -> str:
+    """The likeliest label of a word that is not an ordinary one."""
     folded = fold(word)
     if lexicon.is_name(folded):
         return "FIRST_NAME" if lexicon.is_given_name(folded) else "PERSON"
@@ -145,12 +163,17 @@ def _grow(text: str, span: Span, floor: int) -> Span:
                 if word[0] not in ("of", "s") and not _belongs(word[0], True, personal):
                     break
                 end = end if word[0] in ("of", "s") else word.end()
-    elif (last := _LAST_WORD.match(text, floor, start)) and _is_given(fold(last[1])):
+    elif (last := _LAST_WORD.match(text, floor, start)) and (
+        _is_given(fold(last[1])) or (label == "LOCATION" and fold(last[1]) in _QUARTERS)
+    ):
         start = last.start()
-    if text[span.start].islower() and (following := _NEXT_WORD.match(text, end)):
-        word = following[1]
-        if word in _PLACES or (label == "FIRST_NAME" and is_name_too(word)):
-            end = following.end()
+    if following := _NEXT_WORD.match(text, end):
+        word, in_lower_case = following[1], text[span.start].islower()
+        if personal:
+            belongs = in_lower_case and label == "FIRST_NAME" and _is_surname(word)
+        else:
+            belongs = word in _PLACES and label != "WORD"
+        end = following.end() if belongs else end
     grown = (start, end) != span[:2]
     return Span(start, end, "PERSON" if personal and grown else label)
 
@@ -159,16 +182,19 @@ def _is_given(word: str) -> bool:
     return lexicon.is_given_name(word) and is_name_too(word)
 
 
+def _is_surname(word: str) -> bool:
+    """Whether a word that follows a given name completes it."""
+    return (len(word) == 1 and word not in "aiu") or (
+        lexicon.is_name(word) and lexicon.zipf(word) < 5.6
+    )
+
+
 def _belongs(word: str, mid_sentence: bool, personal: bool) -> bool:
     folded = fold(word)
     if len(word) == 1:
         return word not in "IA" or (personal and mid_sentence and word == "A")
     if folded in FUNCTION_WORDS:
         return personal and folded in ("will", "may") and word.istitle() and mid_sentence
-    if (
-        is_name_too(folded)
-        or folded in _PLACES
-        or folded in ("new", "north", "south", "east", "west")
-    ):
+    if is_name_too(folded) or folded in _PLACES or folded in _QUARTERS:
         return True
     return mid_sentence and word.istitle()

@@ -1,0 +1,53 @@
+"""Secrets left partly visible, and other text hidden, by each detector in one run.
+
+The rules were tuned on lines 0, 2, 4, ... of each set in pii_spans; "untuned" is the other half.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from selectivedp.detect import detect_records
+from selectivedp.detect.measure import score_spans
+from selectivedp.records import load_records
+
+
+def hidden_share(records):
+    """Of the letters and digits, the share inside spans."""
+    hidden = (r.text[span.start : span.end] for r in records for span in r.spans)
+    total = sum(sum(map(str.isalnum, record.text)) for record in records)
+    return sum(sum(map(str.isalnum, value)) for value in hidden) / total
+
+
+def data_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="holds abcd/, pii_spans/, ...")
+    return parser
+
+
+def main():
+    parser = data_parser(__doc__)
+    parser.add_argument("--detectors", nargs="+", default=["presidio", "fast", "default"])
+    parser.add_argument("--chats", type=int, default=150, help="how many ABCD chats")
+    options = parser.parse_args()
+    sets = {
+        name: load_records(options.data / "pii_spans" / f"{name}.jsonl")
+        for name in ("forms", "social", "web")
+    }
+    chats = load_records(options.data / "abcd" / "fresh_test.jsonl")[: options.chats]
+    for detector in options.detectors:
+        for name, labelled in sets.items():
+            texts = [replace(record, spans=()) for record in labelled]
+            found = detect_records(texts, detector)
+            whole, untuned = score_spans(labelled, found), score_spans(labelled[1::2], found[1::2])
+            print(
+                f"{detector:9}{name:7} missed {whole.missed}/{whole.mentions} = "
+                f"{whole.mention_miss_rate:.1%} (untuned {untuned.mention_miss_rate:.1%}), "
+                f"hid {whole.over_masking:.1%} (untuned {untuned.over_masking:.1%})",
+                flush=True,
+            )
+        print(f"{detector:9}abcd    hid {hidden_share(detect_records(chats, detector)):.1%}")
+
+
+if __name__ == "__main__":
+    main()
