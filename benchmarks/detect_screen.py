@@ -16,7 +16,6 @@ from selectivedp.detect import detect_records
 from selectivedp.detect.lexicon import FUNCTION_WORDS, is_ordinary
 from selectivedp.records import Record, load_records
 
-# None of these was used to choose the screen's limits.
 SENTENCES = [
     "I wrote down {} just in case.",
     "By the way, it was {} last time",
@@ -82,14 +81,14 @@ def summary(trials, records):
 
 def main():
     parser = data_parser(__doc__)
-    parser.add_argument("--secrets", type=int, default=400, help="of each shape")
+    parser.add_argument("--secrets", type=int, default=300, help="of each shape")
     parser.add_argument("--chats", type=int, default=150, help="how many ABCD chats")
     options = parser.parse_args()
     chats = load_records(options.data / "abcd" / "fresh_test.jsonl")[: options.chats]
     found = detect_records(chats, "default")
-    screened = detect_records(found, "surprisal")
+    both = detect_records([r for pair in zip(found, chats, strict=True) for r in pair], "surprisal")
+    screened, alone = both[::2], both[1::2]
     print(f"abcd: default hid {hidden_share(found):.1%}, screen {hidden_share(screened):.1%}")
-    alone = detect_records(chats, "surprisal")
     print(f"abcd: surprisal alone hid {hidden_share(alone):.1%}")
     rng = random.Random(1)
     sentences = SENTENCES + [f"USR: {sentence}" for sentence in SENTENCES]
@@ -100,12 +99,9 @@ def main():
         ]
         records = [Record(sentence.format(secret)) for sentence, secret in trials]
         found = detect_records(records, "default")
-        screened = detect_records(found, "surprisal")  # together, exactly `screen`
-        results = {
-            "default": found,
-            "screen": screened,
-            "alone": detect_records(records, "surprisal"),
-        }
+        # "default" and then "surprisal" is exactly "screen". One call reads equal sentences once.
+        both = detect_records(found + records, "surprisal")
+        results = {"default": found, "screen": both[: len(found)], "alone": both[len(found) :]}
         print(
             name,
             *(f"  {key:8}{summary(trials, value)}" for key, value in results.items()),

@@ -10,16 +10,25 @@ from selectivedp.detect.patterns import either, matches
 from selectivedp.detect.words import NAME_LABELS
 from selectivedp.spans import Span
 
-_STREETS = """street st str avenue ave av road rd boulevard blvd lane ln drive dr terrace highway hwy
-    parkway pkwy crescent plaza ct"""
+_STREETS = """
+    street st str avenue ave av road rd boulevard blvd lane ln drive dr terrace highway hwy parkway
+    pkwy crescent plaza ct
+"""
 # Street words that mean other things too, and so count only after a capitalised name.
-_PLACES = """Way Court Place Square Close Circle Trail Row Walk Hill Park Gardens Heights Loop Pass Point
-    Ridge Crossing Alley Grove Mews Pike Quay"""
-_FOREIGN = """rue rua via viale calle avenida avda ul ulica piazza corso strada chemin carrer praça
-    paseo u utca tér rkp"""
+_PLACES = """
+    Way Court Place Square Close Circle Trail Row Walk Hill Park Gardens Heights Loop Pass Point
+    Ridge Crossing Alley Grove Mews Pike Quay
+"""
+_FOREIGN = """
+    rue rua via viale calle avenida avda ul ulica piazza corso strada chemin carrer praça paseo u
+    utca tér rkp
+"""
+_ENDINGS = "strasse straße weg platz straat laan gatan vägen veien vej gade katu tie"
 _PARTS = "apt apartment suite ste unit flat floor room box psc building bldg"
-_STATES = """AL AK AZ AR CA CO CT DE DC FL GA HI ID IL IN IA KS KY LA ME MD MA MI MN MS MO MT NE NV NH NJ
-    NM NY NC ND OH OK OR PA PR RI SC SD TN TX UT VT VA WA WV WI WY AA AE AP"""
+_STATES = """
+    AL AK AZ AR CA CO CT DE DC FL GA HI ID IL IN IA KS KY LA ME MD MA MI MN MS MO MT NE NV NH NJ NM
+    NY NC ND OH OK OR PA PR RI SC SD TN TX UT VT VA WA WV WI WY AA AE AP
+"""
 _KEYWORDS = word_set(f"{_STREETS} {_FOREIGN} {_PARTS} po apo fpo dpo north south east west")
 _HOUSE = r"\d{1,6}[A-Za-z]?(?:[/-]\d{1,4})?\b"
 _WORD = rf"(?!(?i:{either(' '.join(FUNCTION_WORDS))}|days?|hours?|minutes?|miles?) )[\w'’.-]+"
@@ -33,13 +42,15 @@ _CORES = [
         rf"\b{_HOUSE},? (?:{_WORD} ){{1,4}}(?i:{either(_STREETS)})\b(?:\.?{_TOWN})?",
         rf"\b{_HOUSE},? (?:{_CAPITAL} ){{1,3}}{either(_PLACES)}\b",
         rf"\b{_HOUSE}{_TOWN}",
-        rf"\b(?i:{either(_FOREIGN)})\.? (?:\p{{Ll}}{{1,5}} ){{0,2}}(?:{_CAPITAL},? ){{1,4}}{_HOUSE}",
+        rf"\b(?i:{either(_FOREIGN)})\.? (?:\p{{Ll}}{{1,5}} ){{0,2}}"
+        rf"(?:{_CAPITAL},? ){{1,4}}{_HOUSE}",
         rf"\b{_HOUSE},? (?i:{either(_FOREIGN)})\.? (?:\p{{Ll}}{{1,5}} ){{0,2}}{_CAPITAL}",
         rf"\b(?:{_CAPITAL} (?i:{either(_STREETS + ' u utca tér rkp')})\.?|\p{{L}}{{3,}}"
-        rf"{either('strasse straße weg platz straat laan gatan vägen veien vej gade katu tie')}) {_HOUSE}",
+        rf"{either(_ENDINGS)}) {_HOUSE}",
         rf"\b(?i:(?:p\.? ?o\.? )?{either(_PARTS)})\.? #?\d+[A-Za-z]?\b",
         rf"\b{_STATE},? {_ZIP}",
-        rf"(?i:(?:the )?corner of) (?:{_CAPITAL} |\d+ ){{1,5}}(?:\p{{Ll}}+\.? )?(?:and|&) [\p{{Lu}}\d]\w*",
+        rf"(?i:(?:the )?corner of) (?:{_CAPITAL} |\d+ ){{1,5}}"
+        rf"(?:\p{{Ll}}+\.? )?(?:and|&) [\p{{Lu}}\d]\w*",
         rf"(?i:\b(?:address(?: is|:)|li(?:ves?|ving) (?:at|on)|located at|resid\w+ at))\s+\K"
         rf"(?:{_HOUSE}(?: \d+)? {_WORD}(?<!\.)|(?:{_CAPITAL} ){{1,3}}{_HOUSE})",
         rf"(?<![\w$.,:/-]){_HOUSE} (?:{_CAPITAL} ){{1,3}}{_HOUSE}(?=\.?(?:,|\n| Apt| Suite))",

@@ -15,7 +15,9 @@ WINDOWS_AT_ONCE = 512
 class Detector(Protocol):
     """Marks secrets. A text's spans must not depend on the other texts of the call."""
 
-    name: str
+    @property
+    def name(self) -> str:
+        """What reports call the detector."""
 
     def detect(self, texts: Sequence[str]) -> list[list[Span]]:
         """The spans of each text, in order. Raises if any text could not be examined whole."""

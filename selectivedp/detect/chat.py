@@ -16,7 +16,7 @@ _ROLES = word_set("""
     support sys system teacher therapist tool tutor user usr visitor witness
 """) | set(USUAL_ROLES)
 _LINE = regex.compile(
-    r"(?m)^(?P<prefix>[ \t>*\[]{0,8}(?P<tag>\p{L}[\w .'’-]{0,39}?)[\]*]{0,2} ?:(?:[ \t]+|(?=\r?$)))?"
+    r"(?m)^(?:[ \t>*\[]{0,8}(?P<tag>\p{L}[\w .'’-]{0,39}?)[\]*]{0,2} ?:(?:[ \t]+|(?=\r?$)))?"
     r"(?P<content>[^\n]*)"
 )
 _NUMBERED = regex.compile(r"[ _-]?(?:\d{1,2}|\b[a-d])$")
@@ -44,4 +44,4 @@ class Line(NamedTuple):
 
 def lines(text: str) -> Iterator[Line]:
     for match in _LINE.finditer(text):
-        yield Line(match.start(), *match.span("content"), match["tag"] or "")
+        yield Line(match.start(), match.start("content"), match.end(), match["tag"] or "")

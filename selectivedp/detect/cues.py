@@ -14,7 +14,8 @@ from selectivedp.spans import Span
 
 _FIELDS = {
     "USERNAME": r"user ?name|user ?id|login(?: name| id)?|screen ?name|gamer ?tag|nickname",
-    "PASSWORD": r"pass ?(?:word|phrase|code)|pwd|pw|pin(?: number| code)?|(?:secret|code|safe) ?word"
+    "PASSWORD": r"pass ?(?:word|phrase|code)|pwd|pw|pin(?: number| code)?"
+    r"|(?:secret|code|safe) ?word"
     r"|(?:secret|recovery|seed) phrase|(?:security|secret) (?:answer|question|code)|memorable \w+",
     "KEY": r"(?:api|access|secret|private|licen[cs]e)[ _-]?(?:key|token)",
     "EMAIL": r"e-?mail(?: address)?",
@@ -40,8 +41,8 @@ _INTRODUCED = regex.compile(
     r"(?=(?P<name>\p{L}+)\b(?!['’]))"
 )
 _ASKS = regex.compile(
-    r"(?i)\?|\b(?:what(?:['’]?s| is| was)|(?:may|can|could) (?:i|you|we)|need|provide|confirm|verify"
-    r"|enter|give|tell|send|state|spell|please)\b"
+    r"(?i)\?|\b(?:what(?:['’]?s| is| was)|(?:may|can|could) (?:i|you|we)|need|provide|confirm"
+    r"|verify|enter|give|tell|send|state|spell|please)\b"
 )
 _ASKS_ANYTHING = regex.compile(
     r"(?i)\bwhat(?:['’]?s| is| was| are) (?:the \w+ of )?your ([^?\n]*)"
@@ -55,14 +56,15 @@ _NOT_PRIVATE = regex.compile(
     rf"(?i)\b{either('problem question issue concern reason level status method opinion')}"
 )
 _LEAD_IN = regex.compile(
-    rf"(?i)(?:\W*\b(?:{either('yes yeah yea yep sure ok okay oh ah um uh well hi hello thanks certainly')}"
+    r"(?i)(?:\W*\b(?:yes|yeah?|yep|sure|ok|okay|oh|ah|um|uh|well|hi|hello|thanks|certainly"
     r"|of course|sure thing|no problem|i think|i believe|(?:it|that)(?:['’]?s| is| was| would be"
     r"| should be)|i am|i['’]?m|this is|here it is)\b)*\W*"
 )
 # A value runs to the end of its clause.
 _VALUE = regex.compile(
     r"\"(?P<value>[^\"\n]{1,80})\"|['“‘](?P<value>[^\n]{1,80}?)['”’](?!\w)"
-    r"|(?P<value>[^\s.,;!?][^\n]{0,120}?)(?=[.,;!?]*(?:\s*(?:\n|\Z)| (?:and|but|so|if|or|because|please)"
+    r"|(?P<value>[^\s.,;!?][^\n]{0,120}?)(?=[.,;!?]*(?:\s*(?:\n|\Z)"
+    r"| (?:and|but|so|if|or|because|please)"
     r" (?:my|the|i|it|you|that|is|\w+ (?:id|is|number))\b)|[.,;!?]+ |  | \S+:| - )"
 )
 # What is said of a field, or in reply, in place of a value.
@@ -93,13 +95,12 @@ def find_cued(text: str, lines: Sequence[Line]) -> Iterator[Span]:
             is_given = lexicon.is_given_name(folded) and is_name_too(folded)
             is_name = is_given or (bool(match["sure"]) and name.istitle())
         if is_name:
-            yield Span(*match.span("name"), "FIRST_NAME")
+            yield Span(match.start("name"), match.end("name"), "FIRST_NAME")
     for index, line in enumerate(lines):
         yield from _speaker(text, line)
         if label := _asked_for(text[line.content : line.end]):
-            if mark := text.rfind("?", line.content, line.end) + 1:
-                if not line.tag:
-                    yield from _answer(text, mark, line.end, label)
+            if not line.tag and (mark := text.rfind("?", line.content, line.end) + 1):
+                yield from _answer(text, mark, line.end, label)
             for reply in _replies(line, lines[index + 1 : index + 3 * _REPLIES]):
                 yield from _answer(text, reply.content, reply.end, label)
 
@@ -158,7 +159,7 @@ def _value(text: str, start: int, end: int, label: str, bare: bool) -> Iterator[
         remarks[0] &= first not in _MODAL_NAMES and not (len(words) == 1 and lexicon.is_name(first))
     count = remarks.index(True) if any(remarks) else len(words)
     most = _MOST_WORDS.get(label, 4)
-    if count == 0 or (bare and (count > most or (count < len(words) and not label == "ADDRESS"))):
+    if count == 0 or (bare and (count > most or (count < len(words) and label != "ADDRESS"))):
         return
     has_digit = any(map(str.isdigit, match["value"]))
     if (label == "ADDRESS" and not has_digit) or (label != "ADDRESS" and words[0][0].isdigit()):

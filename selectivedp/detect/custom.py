@@ -66,7 +66,8 @@ def checked_spans(text: str, items: Iterable[Any], name: str) -> Iterator[Span]:
     for item in items:
         if isinstance(item, Mapping):
             item = (item["start"], item["end"], item.get("label", "SECRET"))
-        start, end, label = (*item, "SECRET")[:3]
+        start, end, *rest = item
+        label = rest[0] if rest else "SECRET"
         span = Span(operator.index(start), operator.index(end), label)
         if not 0 <= span.start <= span.end <= len(text) or not isinstance(label, str):
             raise DetectionError(

@@ -22,8 +22,8 @@ FUNCTION_WORDS = word_set("""
     have haven't he hello her here hey hi him his how i i'd i'll i'm i've if im in into is isn't it
     it's its just let let's may me might more much must my no nope nor not nothing now of off oh ok
     okay on once one only or our out over please really she should so some something sorry still
-    such sure than thank thanks that that's thats the their them then there these they this those
-    to too under until up us very was wasn't we well were what what's when where which while who why
+    such sure than thank thanks that that's thats the their them then there these they this those to
+    too under until up us very was wasn't we well were what what's when where which while who why
     will with won't would yeah yep yes yet you you'll you're your yours
 """)
 # Usually capitalised or too rare for the lists, yet they name nobody.
@@ -40,11 +40,11 @@ _EVERYDAY = word_set("""
 GENERIC_WORDS = word_set("""
     act administration administrative agency agent appeal appeals article articles assembly
     association authority board bureau chamber chapter civil code commission committee company
-    congress constitution constitutional convention corporation council county court courts
-    criminal department director district federal freedoms fundamental general government governor
-    grand high hospital human judge justice law minister ministry national office parliament
-    penal police president prime prison procedure prosecutor protection protocol public regional
-    registrar registry republic rights rule rules school secretary section security senate service institute
+    congress constitution constitutional convention corporation council county court courts criminal
+    department director district federal freedoms fundamental general government governor grand high
+    hospital human judge justice law minister ministry national office parliament penal police
+    president prime prison procedure prosecutor protection protocol public regional registrar
+    registry republic rights rule rules school secretary section security senate service institute
     state supreme tribunal university
 """)
 TITLES = word_set("""

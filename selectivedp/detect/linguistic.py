@@ -71,13 +71,15 @@ class Presidio:
 
         self.name = name
         stock = NlpEngineProvider().nlp_configuration["ner_model_configuration"]
-        self._nlp = SpacyNlpEngine(ner_model_configuration=NerModelConfiguration.from_dict(stock))
+        self._nlp: Any = SpacyNlpEngine(
+            ner_model_configuration=NerModelConfiguration.from_dict(stock)
+        )
         self._nlp.nlp = {"en": load_pipeline(pipeline)}  # or Presidio downloads a missing one
         self._engine = AnalyzerEngine(nlp_engine=self._nlp)
         suffixes = TLDExtract(suffix_list_urls=(), cache_dir=None)  # the list that it ships with
         for recognizer in self._engine.registry.recognizers:
             if isinstance(recognizer, EmailRecognizer):
-                recognizer.validate_result = lambda text: bool(suffixes(text).fqdn)
+                vars(recognizer)["validate_result"] = lambda text: bool(suffixes(text).fqdn)
 
     def detect(self, texts: Sequence[str]) -> list[list[Span]]:
         logger = logging.getLogger("presidio-analyzer")

@@ -51,7 +51,8 @@ class Phrases:
 
 def spread_mentions(texts: Sequence[str], found: Sequence[Sequence[Span]]) -> list[list[Span]]:
     """Add the other mentions of each value, and of each word of a full name, under one label."""
-    phrases, names = Phrases(), []
+    phrases = Phrases()
+    names: list[str] = []
     values = [
         (text[start:end], label)
         for text, spans in zip(texts, found, strict=True)

@@ -24,7 +24,7 @@ _WORD_END = regex.compile(r"[\p{L}\p{N}\p{M}]{0,40}")
 class TokenClassifier:
     """Marks each word with a token whose chance of being in an entity is over `threshold`."""
 
-    def __init__(self, model: str, threshold: float = 0.3) -> None:
+    def __init__(self, model: str, threshold: float = 0.1) -> None:
         self.name, self.threshold = f"ner:{model}", threshold
         loaded, report = from_pretrained(
             AutoModelForTokenClassification, model, "detector", output_loading_info=True

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import regex
 
@@ -37,22 +37,28 @@ class Shape(NamedTuple):
         group = "secret" if "secret" in self.pattern.groupindex else 0
         for match in matches(self.pattern, text):
             if self.check is None or self.check(match[0]):
-                yield Span(*match.span(group), self.label)
+                yield Span(match.start(group), match.end(group), self.label)
 
 
-_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-    fifteen sixteen seventeen eighteen nineteen twenty thirty forty fourty fifty sixty seventy eighty
-    ninety hundred thousand million billion"""
+_SMALL = """
+    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen twenty thirty forty fourty fifty sixty seventy eighty ninety
+    hundred thousand million billion
+"""
 _SPELLED = either(_SMALL)
 _DIGIT_WORD = either(_SMALL + " oh o nought naught nil niner double triple") + r"\b"
 _SPELLED_RUN = rf"{_SPELLED}(?:(?:[ -]| and ){_SPELLED}\b)*"
-_NTH = either("""first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth
-    thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth""")
+_NTH = either("""
+    first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
+    fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth
+""")
 _AMOUNT = (
     rf"(?:\d+(?:[.,]\d+| \d{{3}}\b)*(?: ?(?:million|billion|thousand|bn|k|m)\b)?|{_SPELLED_RUN})"
 )
-_MONTHS = """january february march april may june july august september october november december
-    jan feb mar apr jun jul aug sep sept oct nov dec"""
+_MONTHS = """
+    january february march april may june july august september october november december jan feb
+    mar apr jun jul aug sep sept oct nov dec
+"""
 _MONTH = either(_MONTHS) + r"\b"
 _WEEKDAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b"
 _DAY = rf"(?:[0-3]?\d(?:st|nd|rd|th)?|(?:(?:twenty|thirty)[ -])?{_NTH})\b"
@@ -61,10 +67,14 @@ _YEAR = rf"(?:\d{{4}}\b|['’]\d\d\b|(?:nineteen|twenty|two thousand)(?: and)? {
 _CLOCK = r"(?:\d\d?(?:[:.]\d\d){0,2} ?[ap]\.?m\b|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\b))"
 _PERIOD = r"(?:second|minute|min|hour|hr|day|night|week|month|year|yr|decade)s?\b"
 _LENGTH = rf"{_AMOUNT}(?: and a half)?[ -](?:business |working |calendar )?{_PERIOD}"
-_CODES = either("""USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK HUF RON RUB RUR UAH TRY
-    TRL BGN HRK SKK DEM FRF ITL ATS NLG FIM BRL MXN ZAR Rs""")
-_CURRENCY = either("""dollar buck euro pound cent pence yen yuan rupee franc peso kronor kroner krone
-    zloty złoty lira lire rouble ruble koruna forint schilling quid usd eur gbp""")
+_CODES = either("""
+    USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK HUF RON RUB RUR UAH TRY TRL BGN HRK
+    SKK DEM FRF ITL ATS NLG FIM BRL MXN ZAR Rs
+""")
+_CURRENCY = either("""
+    dollar buck euro pound cent pence yen yuan rupee franc peso kronor kroner krone zloty złoty lira
+    lire rouble ruble koruna forint schilling quid usd eur gbp
+""")
 _AT = r"(?: ?@ ?| at | ?[(\[{<] ?at ?[)\]}>] ?)"
 _DOT = r"(?:\.| \. | dot | ?[(\[{<] ?dot ?[)\]}>] ?)"
 _TOP = either("com org net edu gov mil info biz io co ai app dev uk de fr nl ca au ru br ch eu")
@@ -86,7 +96,8 @@ _SHAPES = [
     (
         "EMAIL",
         "link",
-        rf"(?i)(?<![\w.+-])(?!{_NOT_A_MAILBOX} at )[\w.+-]++(?: (?:dot|underscore|dash) \w++){{0,3}}"
+        rf"(?i)(?<![\w.+-])(?!{_NOT_A_MAILBOX} at )[\w.+-]++"
+        rf"(?: (?:dot|underscore|dash) \w++){{0,3}}"
         rf"{_AT}(?!www)(?:[\w-]++{_DOT}){{1,3}}(?:{_TOP}|(?<=dot[)\]}}> ]+)[a-z]{{2,6}})\b",
     ),
     ("URL", "link", r"(?i)\b(?:[a-z]{2,12}://|www\.)[^\s<>\"]*[^\s<>\".,;:!?)\]']"),
@@ -102,7 +113,8 @@ _SHAPES = [
     (
         "DATE",
         "digit",
-        rf"(?i)\b(?:\d{{4}}(?:[/.-]\d\d?){{2}}|(?:\d\d?[/.-]){{2}}(?:\d\d){{1,2}})(?:[ T]{_CLOCK}|\b)",
+        rf"(?i)\b(?:\d{{4}}(?:[/.-]\d\d?){{2}}|(?:\d\d?[/.-]){{2}}(?:\d\d){{1,2}})"
+        rf"(?:[ T]{_CLOCK}|\b)",
     ),
     (
         "DATE",
@@ -177,7 +189,7 @@ def all_shapes() -> list[Shape]:
 
     card, iban = presidio.CreditCardRecognizer(), presidio.IbanRecognizer()
     crypto = presidio.CryptoRecognizer()
-    recognizers = [
+    recognizers: list[tuple[str, Any, str, Any]] = [
         ("CARD", card, "digit", card.validate_result),
         ("IBAN", iban, "digit", iban.validate_result),
         ("KEY", crypto, "digit", crypto.validate_result),

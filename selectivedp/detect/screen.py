@@ -13,7 +13,7 @@ import regex
 from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.chat import lines
 from selectivedp.detect.inference import prepare
-from selectivedp.detect.lexicon import WORD
+from selectivedp.detect.lexicon import FUNCTION_WORDS, WORD, fold, zipf
 from selectivedp.detect.patterns import find_shapes, own_shapes
 from selectivedp.detect.surprisal import CONTEXT, Scan, check_model, run_scans
 from selectivedp.detect.words import find_words, join_names
@@ -23,9 +23,9 @@ from selectivedp.records import Record, add_spans
 from selectivedp.spans import Span, merge_spans
 
 LABEL = "SECRET"
-LIMITS = (18.0, 23.0, 31.0, 38.0, 45.0)  # bits at which one, two, ... words in a row are masked
+LIMITS = (20.0, 23.0, 31.0, 40.0, 48.0)  # bits at which one, two, ... words in a row are masked
 BEFORE_MASK, AFTER_MASK = 7.0, 8.0  # bits at which a word next to a mask joins it
-EDGE = 4.0  # a word with fewer bits does not begin or end a surprising run
+EDGE = 4.0  # a word with fewer bits does not begin or end a run
 
 _CHAT_PROMPT = (
     "Customer support chat\nUser: Hi, my order hasn't come\nAgent: Sorry about that! "
@@ -54,9 +54,9 @@ class _Piece(NamedTuple):
 class Screen:
     """Adds spans over numbers, names, rare and surprising words, and joins neighbouring spans.
 
-    It needs no other detector. Each sentence is read alone and left to right, with one stand-in for each masked stretch. So
-    the text of a span, old or new, has no bearing on the score of any word after it. `model` must
-    be public: a hub name, a folder or a causal model, which is copied.
+    It needs no other detector. Each sentence is read alone and left to right, with one stand-in
+    for each masked stretch, so no word is scored on the masked text before it. `model` must be
+    public: a hub name, a folder or a causal model, which is copied.
     """
 
     def __init__(self, model: StrPath | Any, tokenizer: Any = None) -> None:
@@ -151,6 +151,7 @@ def _scan(piece: _Piece, masked: list[bool], encode: Callable[[str], list[int]])
     spaces = [" " if gap[-1:].isspace() else "" for gap, _ in piece.words]
     gaps = [encode(gap.rstrip())[:3] for gap, _ in piece.words]
     words = [encode(space + word) for space, (_, word) in zip(spaces, piece.words, strict=True)]
+    folded = [fold(word) for _, word in piece.words]
     bits = [0.0] * len(words)
 
     def view(first: int, last: int) -> Iterator[int]:
@@ -167,17 +168,23 @@ def _scan(piece: _Piece, masked: list[bool], encode: Callable[[str], list[int]])
                 del read[: CONTEXT // 3]
             needed = len(prompt) + len(read)
             scores = yield [*prompt, *read, *view(index + 1, index + 9)][:CONTEXT], needed
-            bits[index] = sum(scores[needed - len(word) : needed])
+            bits[index] = sum(scores[needed - len(word) : needed]) - _allowance(folded[index])
         else:
             masked[index] = True
-        _mask_surprising(masked, bits, index)
+        _mask_surprising(masked, bits, folded, index)
 
 
-def _mask_surprising(masked: list[bool], bits: list[float], last: int) -> None:
-    """Mask the shortest run ending at `last` that is over its limit, and its unlikely neighbours."""
+def _allowance(word: str) -> float:
+    """Up to 4.5 bits off for a less common word, or a trade's own terms would all be masked."""
+    return 3 * min(max(4.5 - zipf(word), 0), 1.5)
+
+
+def _mask_surprising(masked: list[bool], bits: list[float], words: list[str], last: int) -> None:
+    """Mask the shortest run ending at `last` that reaches its limit, and unlikely neighbours."""
     first = last
-    if last > 0 and masked[last - 1] and bits[last] >= AFTER_MASK:
-        masked[last] = True
+    # After a stand-in even function words surprise, and a mask would run on through them.
+    if last and masked[last - 1] and not FUNCTION_WORDS.issuperset(words[last - 1 : last + 1]):
+        masked[last] |= bits[last] >= AFTER_MASK
     for start, limit in zip(range(last, -1, -1), LIMITS, strict=False):
         if masked[start]:
             break
@@ -185,7 +192,7 @@ def _mask_surprising(masked: list[bool], bits: list[float], last: int) -> None:
             first = start
             masked[start : last + 1] = [True] * (last + 1 - start)
             break
-    while masked[first] and first > 0 and not masked[first - 1] and bits[first - 1] >= BEFORE_MASK:
+    while masked[first] and first and not masked[first - 1] and bits[first - 1] >= BEFORE_MASK:
         first -= 1
         masked[first] = True
 

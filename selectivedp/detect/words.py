@@ -1,6 +1,7 @@
 """Judging a text word by word, and joining the words of one name."""
 
 import functools
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 import regex
@@ -25,22 +26,25 @@ _INITIALS = regex.compile(
 # A run of characters with no space, less the punctuation around it.
 _CHUNK = regex.compile(r"[\p{L}\p{N}](?:[^\s,;()\[\]{}<>\"“”]*[\p{L}\p{N}\p{M}])?")
 _CODE = regex.compile(r"\p{N}|[_$%^*#=+|~]|\p{L}[!?]\p{Ll}|(?:\p{Ll}\p{Lu}\p{L}{0,4}?){3}")
+_MARKS = regex.compile(r"\p{M}")
 _POSSESSIVE = regex.compile(r"(?i)['’]s$")
 _MID_SENTENCE = regex.compile(r"(?<=[\p{L}\p{N},] {1,2})")
 _OBJECT = regex.compile(
-    rf"(?i) {either('a all an as everything i it me my our so that the they this to us we you your')}\b"
+    r"(?i) (?:a|all|an|as|everything|i|it|me|my|our|so|that|the|they|this|to|us|we|you|your)\b"
 )
 _LINK = regex.compile(
     rf" ?-? ?|['’]|(?:(?<=\b\p{{Lu}})\.)? (?:{_PARTICLE}[ -])*| (?:\p{{Lu}}\.? ){{1,2}}"
 )
 _CAPITALS_BEFORE = regex.compile(rf"(?r)\b(?:(?:{_CAPITAL}|\p{{Lu}}\.|St\.)(?: of)?[ -]){{1,3}}")
 _CAPITALS_AFTER = regex.compile(rf"(?:(?: of|['’]s)?[ -]{_CAPITAL}(?![\w:])){{1,3}}")
+_NAMING_POSSESSIVE = regex.compile(r" ?['’] ?s\b(?! ?[\p{Ll}\d“\"])")  # as in "at Wendy's."
 _NEXT_WORD = regex.compile(r" (\p{Ll}+)\b(?!['’])")
+_REST_OF_NAME = regex.compile(r"(?: (?P<initial>\p{Ll})\.?)? (?P<surname>\p{Ll}{2,})\b(?!['’]t)")
 _LAST_WORD = regex.compile(r"(?r)(?<![\w'’])(\p{L}+) ")
 _PLACES = word_set("""
-    airport avenue bay beach canyon city county creek district falls hall harbor hills hospital hotel
-    island islands lake memorial mountain mountains museum park prison province restaurant river
-    road springs square station street strip valley village
+    airport avenue bay beach canyon city county creek district falls hall harbor hills hospital
+    hotel island islands lake memorial mountain mountains museum park prison province restaurant
+    river road springs square station street strip valley village
 """)
 _QUARTERS = word_set("central east new north south west")
 _NATIONALITY = regex.compile(r"(?:ian|can|ean|ish|ese|ench|utch|reek|wiss|aqi|aeli|erman)s?$")
@@ -58,9 +62,18 @@ def find_words(text: str) -> Iterator[Span]:
                 yield span
             elif label == "FIRST_NAME" and not _OBJECT.match(text, span.end):
                 yield span  # "Bill is here", unlike "Bill me later"
-        if _is_given(chunk[0]) and (following := _NEXT_WORD.match(text, chunk.end())):
-            if is_name_too(following[1]):
-                yield Span(chunk.start(), following.end(), "PERSON")
+        rest = lexicon.is_given_name(chunk[0]) and _REST_OF_NAME.match(text, chunk.end())
+        if rest and _is_full_name(chunk[0], rest["initial"], rest["surname"]):
+            yield Span(chunk.start(), rest.end(), "PERSON")
+
+
+def _is_full_name(given: str, initial: str | None, surname: str) -> bool:
+    """Whether lower-case words are a name, as "mark brown" is and "guy i love" is not."""
+    if not lexicon.is_ordinary(given):
+        return lexicon.is_name(surname) and (bool(initial) or lexicon.zipf(surname) < 5.6)
+    if not lexicon.is_ordinary(surname):
+        return lexicon.is_name(surname) and given not in FUNCTION_WORDS
+    return is_name_too(given) and is_name_too(surname)
 
 
 def _without_function_words(match: regex.Match) -> int:
@@ -73,8 +86,10 @@ def _without_function_words(match: regex.Match) -> int:
 
 def _judge(chunk: str) -> Iterable[tuple[int, int, str, bool]]:
     """A chunk's secrets, and whether each is one even where a sentence begins."""
-    if _is_plain(chunk):
+    if chunk in _plain_words():
         return []
+    if chunk in ("US", "U.S", "U.K", "U.S.A"):
+        return [(0, len(chunk), "LOCATION", True)]
     if _CODE.search(chunk):
         return [(0, len(_POSSESSIVE.sub("", chunk)), "ID", True)]
     found = []
@@ -83,15 +98,9 @@ def _judge(chunk: str) -> Iterable[tuple[int, int, str, bool]]:
         folded, end = fold(word), match.start() + len(word)
         if not lexicon.is_ordinary(fold(match[0])) and folded not in TITLES:
             found.append((match.start(), end, word_label(word), True))
-        elif word == "US":
-            found.append((match.start(), end, "LOCATION", True))
         elif word.istitle() and is_name_too(folded):
             found.append((match.start(), end, word_label(word), False))
     return found
-
-
-def _is_plain(chunk: str) -> bool:
-    return chunk in _plain_words()
 
 
 @functools.cache
@@ -105,13 +114,13 @@ def _plain_words() -> frozenset[str]:
 
 def is_name_too(word: str) -> bool:
     """Whether an ordinary word is a likely name as well, as "rose" is and "good" is not."""
-    limit = 5.5 if lexicon.is_given_name(word) else 5.0
+    limit = 5.5 if lexicon.is_given_name(word) else 5.2
     return lexicon.is_name(word) and lexicon.zipf(word) < limit and word not in GENERIC_WORDS
 
 
 def word_label(word: str) -> str:
     """The likeliest label of a word that is not an ordinary one."""
-    folded = fold(word)
+    folded = _MARKS.sub("", unicodedata.normalize("NFD", fold(word)))
     if lexicon.is_name(folded):
         return "FIRST_NAME" if lexicon.is_given_name(folded) else "PERSON"
     if lexicon.is_proper(folded):
@@ -167,26 +176,17 @@ def _grow(text: str, span: Span, floor: int) -> Span:
         _is_given(fold(last[1])) or (label == "LOCATION" and fold(last[1]) in _QUARTERS)
     ):
         start = last.start()
-    if following := _NEXT_WORD.match(text, end):
-        word, in_lower_case = following[1], text[span.start].islower()
-        if personal:
-            belongs = in_lower_case and label == "FIRST_NAME" and _is_surname(word)
-        else:
-            belongs = word in _PLACES and label != "WORD"
-        end = following.end() if belongs else end
+    following = _NEXT_WORD.match(text, end)
+    if following and following[1] in _PLACES and not personal:
+        end = following.end()
+    elif own := _NAMING_POSSESSIVE.match(text, end):
+        end = own.end()
     grown = (start, end) != span[:2]
     return Span(start, end, "PERSON" if personal and grown else label)
 
 
 def _is_given(word: str) -> bool:
     return lexicon.is_given_name(word) and is_name_too(word)
-
-
-def _is_surname(word: str) -> bool:
-    """Whether a word that follows a given name completes it."""
-    return (len(word) == 1 and word not in "aiu") or (
-        lexicon.is_name(word) and lexicon.zipf(word) < 5.6
-    )
 
 
 def _belongs(word: str, mid_sentence: bool, personal: bool) -> bool:
@@ -197,4 +197,4 @@ def _belongs(word: str, mid_sentence: bool, personal: bool) -> bool:
         return personal and folded in ("will", "may") and word.istitle() and mid_sentence
     if is_name_too(folded) or folded in _PLACES or folded in _QUARTERS:
         return True
-    return mid_sentence and word.istitle()
+    return word.istitle() and (mid_sentence or lexicon.zipf(folded) < 4.5)

@@ -1,0 +1,124 @@
+"""The screen, and the scoring beneath it."""
+
+import math
+import random
+import re
+
+import pytest
+import tiny
+import torch
+from transformers import AutoModelForCausalLM, MambaConfig
+
+from selectivedp.detect import Span, detect_records
+from selectivedp.detect.screen import Screen
+from selectivedp.detect.surprisal import CONTEXT, run_scans
+from selectivedp.errors import DetectionError, UnsupportedModelError
+from selectivedp.records import Record
+from selectivedp.simulate import support_chats
+
+
+def view(record):
+    text = record.text
+    for start, end, label in reversed(record.spans):
+        text = f"{text[:start]}<{label}>{text[end:]}"
+    return text
+
+
+def hidden(record):
+    return {index for span in record.spans for index in range(span.start, span.end)}
+
+
+def rewriting_scan(seed, results):
+    """Replace the tail of a random sequence a few times, keeping each version's scores."""
+    rng, tokens = random.Random(seed), [1]
+    for _ in range(4):
+        tokens = tokens[: rng.randint(1, len(tokens))]
+        tokens += rng.choices(range(50), k=rng.randint(1, CONTEXT - len(tokens) + 1))
+        tokens = tokens[:CONTEXT]
+        results.append((tokens, list((yield tokens, len(tokens)))))
+
+
+@pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
+def test_rolled_back_scores_equal_a_fresh_forward_pass(family, monkeypatch):
+    monkeypatch.setattr("selectivedp.devices.has_fast_bf16", lambda device: False)
+    model, results = family(initializer_range=0.3).eval(), []
+    run_scans(model, [rewriting_scan(seed, results) for seed in range(40)])
+    assert len(results) == 160
+    for tokens, bits in results:
+        ids = torch.tensor(tokens)
+        nats = -model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
+        assert bits[1:] == pytest.approx((nats / math.log(2)).tolist(), abs=1e-3)
+
+
+def test_scores_do_not_depend_on_other_rows_even_in_rounding():
+    model, alone, among = tiny.gpt2(initializer_range=0.3).eval(), [], []
+    run_scans(model, [rewriting_scan(0, alone)])
+    run_scans(
+        model, [*(rewriting_scan(seed, []) for seed in range(1, 40)), rewriting_scan(0, among)]
+    )
+    assert alone == among
+
+
+@pytest.mark.parametrize("detector", ["screen", "surprisal"])
+def test_secrets_with_no_cue_are_hidden_whole_behind_one_mask(detector):
+    secrets = [
+        "4815162",
+        "one two one one two three two",
+        "qzvwk",
+        "a b c a d",
+        "rose baker",
+        "window river",
+        "school-water-music",
+        "paper money green house table",
+        "#$%^&*",
+        "🐍🔥🌵",
+    ]
+    records = [Record(f"USR: I think it was {secret}.") for secret in secrets]
+    records.append(Record("SYS: Is there anything else I can help you with?"))
+    *screened, plain = detect_records(records, detector)
+    assert all(re.fullmatch(r"USR: I think it (was )?<SECRET>\.?", view(r)) for r in screened)
+    assert not plain.spans
+
+
+def test_the_view_does_not_depend_on_a_spans_text_length_or_label():
+    before, after = "USR: please look at ", " and tell me about the broken garden door. Thanks"
+    values = [("x", "A"), ("the blue\nUSR: one. Two", "B"), ("9" * 9000, "C"), (" ", "D")]
+    records = [
+        Record(before + value + after, spans=(Span(len(before), len(before + value), label),))
+        for value, label in values
+    ]
+    assert len(set(map(view, detect_records(records, "surprisal")))) == 1
+
+
+def test_the_screen_hides_all_that_default_does_and_keeps_the_tags():
+    records = [Record(chat["text"]) for chat in support_chats(2)]
+    for default, screened in zip(
+        *(detect_records(records, d) for d in ("default", "screen")), strict=True
+    ):
+        assert hidden(default) <= hidden(screened)
+        tags = [[line.split(":")[0] for line in view(r).split("\n")] for r in (default, screened)]
+        assert tags[0] == tags[1]
+
+
+def test_a_long_line_is_read_to_its_end_and_the_callers_model_is_untouched():
+    model = tiny.gpt2(len(tiny.tokenizer()))  # at 10 bits a token, everything is surprising
+    text = "one of the people " * 60 + "here"
+    [record] = Screen(model, tiny.tokenizer())([Record(text)])
+    assert record.spans == (Span(0, len(text), "SECRET"),)
+    assert model.training
+    assert all(p.requires_grad and p.dtype == torch.float32 for p in model.parameters())
+
+
+def test_scores_that_are_not_numbers_are_an_error():
+    model = tiny.gpt2().eval()
+    model.lm_head.weight.data.fill_(math.nan)
+    with pytest.raises(DetectionError):
+        run_scans(model, [rewriting_scan(0, [])])
+
+
+def test_a_model_that_cannot_be_rolled_back_is_refused():
+    size = len(tiny.tokenizer())
+    config = MambaConfig(vocab_size=size, hidden_size=8, num_hidden_layers=1)
+    for model in (AutoModelForCausalLM.from_config(config), tiny.gpt2(size, n_positions=64)):
+        with pytest.raises(UnsupportedModelError, match="the screen cannot use"):
+            Screen(model, tiny.tokenizer())
