@@ -1,6 +1,8 @@
 """Turning records into the token sequences that a causal model trains on."""
 
+import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from selectivedp.errors import InputError
@@ -10,6 +12,7 @@ Example = dict[str, Any]
 """`input_ids` and `labels`, unpadded, as transformers takes them."""
 
 DEFAULT_MAX_LENGTH = 512
+_BREAK = "\ufdd0"  # a noncharacter
 
 
 class Encoder:
@@ -53,15 +56,35 @@ class Encoder:
             verbose=False,
         )["input_ids"]
 
-    def _chat(self, record: Record) -> list[int]:
+    def check(self, records: Sequence[Record], source: str) -> None:
+        """Refuse a chat that the template would refuse in the middle of a run."""
+        for number, record in enumerate(records if self.tokenizer.chat_template else (), 1):
+            if record.turns:
+                self._render(record, f"record {number} of the {source}")
+
+    def _render(self, record: Record, place: str = "a chat") -> str:
+        """The chat as the template writes it, with a break inside a message's special tokens."""
+        messages = record.messages()
+        for message in messages:
+            message["content"] = self._special.sub(rf"\g<0>{_BREAK}", message["content"])
         try:
-            text = self.tokenizer.apply_chat_template(record.messages(), tokenize=False)
+            return self.tokenizer.apply_chat_template(messages, tokenize=False)
         except Exception:  # a template raises what it likes, and may quote the chat
             raise InputError(
-                "the model's chat template refuses a chat; check its roles and their order"
+                f"the model's chat template refuses {place}; check its roles and their order"
             ) from None
+
+    def _chat(self, record: Record) -> list[int]:
         options = {"add_special_tokens": False, "split_special_tokens": False, "verbose": False}
-        return self.tokenizer(text, **options)["input_ids"]
+        parts = self.tokenizer(self._render(record).split(_BREAK), **options)["input_ids"]
+        return [token for part in parts for token in part]
+
+    @cached_property
+    def _special(self) -> re.Pattern[str]:
+        """Matches the first character of a special token."""
+        added = self.tokenizer.added_tokens_decoder.values()
+        names = {*self.tokenizer.all_special_tokens, *(t.content for t in added if t.special)}
+        return re.compile(f"(?={'|'.join(map(re.escape, names))}).", re.DOTALL)
 
     def _chunks(self, ids: list[int]) -> list[Example]:
         starts = range(0, len(ids) - 1, self.max_length - 1)

@@ -11,6 +11,7 @@ import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from selectivedp.encoding import DEFAULT_MAX_LENGTH
 from selectivedp.errors import InputError, UnsupportedModelError
 from selectivedp.files import StrPath
 
@@ -52,6 +53,14 @@ def load_model(model: StrPath | torch.nn.Module, tokenizer: Any = None) -> tuple
     if len(tokenizer) > rows:
         raise InputError(f"the tokenizer has {len(tokenizer)} tokens, but the model only {rows}")
     return loaded, tokenizer
+
+
+def max_length_of(model: Any, chosen: int | None = None) -> int:
+    """The tokens in a chunk: as chosen, or a default that the model can read."""
+    limit = getattr(model.config, "max_position_embeddings", None)
+    if chosen and limit and chosen > limit:
+        raise InputError(f"max_length is {chosen}, but the model reads at most {limit} tokens")
+    return chosen or min(DEFAULT_MAX_LENGTH, limit or DEFAULT_MAX_LENGTH)
 
 
 def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any) -> Any:

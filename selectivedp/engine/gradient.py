@@ -103,7 +103,8 @@ class Engine:
             return max(64, min(2048, (3 << 30) // per_token))
         # The gradient, Adam's two moments and one unit's gradient are still to come.
         state = 16 * sum(p.numel() for p in self.parameters.values())
-        free = torch.cuda.mem_get_info(self.device)[0] - state
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        free = torch.cuda.mem_get_info(self.device)[0] + cached - state
         return max(64, min(32768, free // 2 // per_token))
 
 

@@ -29,7 +29,7 @@ _KINDS = {
 _CEILINGS = {"word": 2.0**-8, "any": 2.0**-8}
 _LONGEST = 6  # tokens in a fill
 _WINDOW = 256
-_ROWS = {"cpu": 64, "cuda": 512}
+_ROWS = {"cpu": 64, "cuda": 256}
 
 
 @dataclass
@@ -140,7 +140,9 @@ class ModelFill:
         assert gap is not None
         fits = self._is[gap.kind] & (chances < _CEILINGS.get(gap.kind, 2.0))
         if not gap.tokens:
-            chances = (chances + 1e-30) * (fits & (self._is["spaced"] == gap.spaced))
+            # Some vocabularies have no digit with a space before it, and some no digit at all.
+            choices = (fits & (self._is["spaced"] == gap.spaced), fits, self._is["any"])
+            chances = (chances + 1e-30) * next(filter(torch.any, choices), True)
         totals = chances.cumsum(0)
         token = int(torch.searchsorted(totals, totals[-1] * (1 - row.rng.random())))
         another_word = fits[token] and gap.kind != "word"

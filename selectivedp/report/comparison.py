@@ -44,11 +44,13 @@ class Comparison:
         return math.log(start / run.perplexity) / math.log(start / best) if best < start else None
 
     def total_epsilon(self) -> float:
-        """`detected_swap` of all the private runs together."""
+        """`detected_swap` of all the private runs together, and of the model's earlier training."""
         reports = [run.privacy for run in self.runs if run.privacy and run.recipe != "none"]
+        if not reports:
+            return 0.0
         phases = [phase for report in reports for phase in report.phases[report.earlier_phases :]]
-        originals = [phase for phase in phases if phase.sees == "original"]
-        return epsilon(originals, reports[0].delta, swap=True) if reports else 0.0
+        phases += reports[0].phases[: reports[0].earlier_phases]
+        return epsilon([p for p in phases if p.sees == "original"], reports[0].delta, swap=True)
 
     def to_dict(self) -> dict[str, Any]:
         runs = [
@@ -71,7 +73,10 @@ class Comparison:
     def _plot(self) -> Figure:
         figure = Figure(figsize=(9, 1.3 + 0.45 * len(self.runs)), layout="constrained")
         quality, exposure = figure.subplots(1, 2, sharey=True)
-        names = [f"{run.recipe}\ndetected_swap {_epsilons(run)[0]}" for run in self.runs]
+        names = [
+            f"{run.recipe} (epsilon {_epsilons(run)[0]})" if run.privacy else run.recipe
+            for run in self.runs
+        ]
         bars = quality.barh(names, [run.perplexity for run in self.runs], 0.6, color="#0072b2")
         quality.bar_label(bars, fmt="%.2f", padding=3)
         quality.set(xlabel="Held-out perplexity", xmargin=0.15)
@@ -100,13 +105,16 @@ class Comparison:
         notes = (
             "Exposure is the mean, in bits, over planted secrets that the detector never sees: "
             "1.4 is chance and 10 is memorised. An epsilon of none means no guarantee.",
-            "Each private run spends budget: releasing all of these would cost detected_swap "
-            f"{round_up(self.total_epsilon())} together. The figures here carry no noise, so "
-            "publishing them, or choosing a recipe by them, is outside every guarantee.",
+            "Each private run spends budget: together, the private runs here have detected_swap "
+            f"{_figure(self.total_epsilon())}. These figures carry no noise, so publishing them, "
+            "or choosing a recipe by them, is outside every guarantee.",
         )
         return "\n\n".join([table, *(textwrap.fill(note, 100) for note in notes)])
 
 
 def _epsilons(run: Run) -> list[str]:
-    values = [getattr(run.privacy.epsilon, name) if run.privacy else 0.0 for name in _FIGURES]
-    return ["none" if value is None else round_up(value) for value in values]
+    return [_figure(getattr(run.privacy.epsilon, n)) if run.privacy else "-" for n in _FIGURES]
+
+
+def _figure(value: float | None) -> str:
+    return "none" if value is None or math.isinf(value) else round_up(value)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from selectivedp.report.privacy import PrivacyReport
 
 LIGHT_NOISE = "light-noise"  # the name of a phase whose noise comes from `light_noise`
+SUBSET = "subset"  # and of one on text that the user screened
 
 _WEAK_EPSILON = 10
 _VIEWS = {"screened": "screened text", "redacted": "redacted text", "original": "original text"}
@@ -153,6 +154,12 @@ def _missed(report: "PrivacyReport") -> str:
     missed, amplified = report.epsilon.missed, report.epsilon.missed_amplified
     if _whole_text(report):
         return ""
+    if missed is None and all(p.noise_multiplier or p.sees == "screened" for p in report.phases):
+        return (
+            "No epsilon holds for them. The steps without noise saw only screened text, so such a "
+            "secret is at risk if it got past the screen too. For a formal bound, train with a "
+            "target for missed secrets."
+        )
     if missed is None:
         return (
             "No guarantee. Some steps ran without noise, so a secret that was not masked "
@@ -204,4 +211,6 @@ def _outside(report: "PrivacyReport") -> str:
     text = "Evaluation and audit figures are computed without noise, and are not covered."
     if report.detector_score or (report.miss_rate and report.miss_rate.sample_units):
         text += " The labelled sample is unprotected."
+    if any(phase.name == SUBSET for phase in report.phases):
+        text += " The subset that the user screened was redacted, then trained on without noise."
     return text

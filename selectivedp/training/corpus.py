@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from selectivedp.detect import DetectorSpec, detect_units
 from selectivedp.errors import InputError
@@ -23,39 +25,47 @@ from selectivedp.training.options import Options
 class Corpus:
     """`unseen` is the evaluation data or, without any, the held-out units.
 
-    `subset` is text that the user screened, and `labelled` the sample that sets the miss rate.
+    `subset` is text that the user screened, `labelled` the sample that sets the miss rate, and
+    `left_out` how many units that took from training. `sources` has the records as they were read.
     """
 
     train: list[Unit]
     unseen: list[Unit]
     subset: list[Unit]
     labelled: list[Record]
+    left_out: int
+    sources: dict[str, list[Record]]
 
 
 def load_corpus(train: Source, evaluation: Source | None, options: Options) -> Corpus:
     """Read and split the data. Nothing is detected yet."""
-    records = load_records(
-        train,
-        text_column=options.text_column,
-        unit_column=options.unit_column,
-        secret_columns=options.secret_columns,
-    )
+    if evaluation is not None and options.holdout:
+        raise InputError("give either evaluation data or a share to hold out, not both")
+    columns: dict[str, Any] = {
+        "text_column": options.text_column,
+        "unit_column": options.unit_column,
+    }
+    read = partial(load_records, **columns, secret_columns=options.secret_columns)
+    records, subset, unseen, labelled = read(train), [], [], []
     if options.spans is not None:
         records = attach_spans(records, options.spans)
-    units, labelled = group_units(records), []
+    if options.screened_dataset is not None:
+        subset = read(options.screened_dataset)
+    if evaluation is not None:
+        unseen = load_records(evaluation, text_column=options.text_column)
     if options.labelled_sample is not None:
-        labelled = load_labelled(options.labelled_sample)
-        units = _without(units, labelled)
-    units, unseen = split_units(units, options.holdout, options.seed)
-    unseen = load_units(evaluation, options) or unseen
-    return Corpus(units, unseen, load_units(options.screened_dataset, options), labelled)
-
-
-def load_units(source: Source | None, options: Options) -> list[Unit]:
-    """A data set beside the training data, which need have none of its other columns."""
-    if source is None:
-        return []
-    return group_units(load_records(source, text_column=options.text_column))
+        labelled = load_labelled(options.labelled_sample, **columns)
+    units = group_units(records)
+    kept = _without(units, labelled)
+    trained, held_out = split_units(kept, options.holdout, options.seed)
+    return Corpus(
+        train=trained,
+        unseen=held_out or group_units(unseen),
+        subset=group_units(subset),
+        labelled=labelled,
+        left_out=len(units) - len(kept),
+        sources={"training data": records, "evaluation data": unseen, "screened data": subset},
+    )
 
 
 def detect(
@@ -87,9 +97,17 @@ def repeats_notice(units: Sequence[Unit]) -> str | None:
 
 
 def _without(units: list[Unit], labelled: list[Record]) -> list[Unit]:
-    """Leave out the units of a labelled sample, which sets the noise and so is unprotected."""
+    """Leave out the units of a labelled sample, which sets the noise and so is unprotected.
+
+    A shared line with no secret, such as "Thanks!", does not make a unit part of the sample.
+    """
     texts = {record.text for record in labelled}
-    kept = [unit for unit in units if not any(record.text in texts for record in unit)]
+    secret = {record.text for record in labelled if record.spans}
+    kept = [
+        unit
+        for unit in units
+        if not (all(r.text in texts for r in unit) or any(r.text in secret for r in unit))
+    ]
     if not kept:
         raise InputError("every unit is in the labelled sample, which is left out of training")
     return kept

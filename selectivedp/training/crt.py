@@ -27,7 +27,7 @@ def route(redacted: Unit, screened: Unit, private: bool) -> Unit:
                 dropped.append(Span(start, end, ""))
             seen.add(sentence)
         routed.append(_without(record, dropped))
-    return routed
+    return [record for record in routed if record.text.strip()]
 
 
 def _sentences(record: Record) -> list[tuple[int, int]]:

@@ -39,6 +39,8 @@ class DryRun:
 def phase_seconds(engine: Engine, sample: View, phase: Phase, unseen: float) -> float:
     """Extrapolate from a batch of blank examples as long as the sample's. No weight changes."""
     examples = [example for unit in sample.batch(range(len(sample.units))) for example in unit]
+    if not examples:
+        return 0.0
     tokens = sum(len(example["input_ids"]) for example in examples)
     blank = [sample.encoder.end_id] * round(tokens / len(examples))
     count = max(1, _TIMED_TOKENS * (16 if engine.device.type == "cuda" else 1) // len(blank))

@@ -54,7 +54,6 @@ class Options:
     audit: bool = False
     output_dir: StrPath | None = None
     bf16: bool | None = None
-    use_cpu: bool = False
     progress: bool = True
 
     def __post_init__(self) -> None:
@@ -66,14 +65,17 @@ class Options:
                 raise InputError(f"first_phase does not apply to the method {self.method}")
         if (self.first_phase == "subset") != (self.screened_dataset is not None):
             raise InputError("the first phase subset and screened_dataset go together")
+        if self.screened_dataset is not None and self.spans is not None and not self.detector:
+            raise InputError("spans cover only the training data; name a detector for the subset")
         check_epsilon(self.epsilon)
         if self.delta is not None:
             check_delta(self.delta)
         self._check_missed_target()
         for name in ("batch_size", "max_steps", "max_length"):
             _check_positive(name, getattr(self, name), Integral)
-        for name in ("num_train_epochs", "learning_rate", "max_grad_norm", "miss_rate"):
+        for name in ("num_train_epochs", "learning_rate", "miss_rate"):
             _check_positive(name, getattr(self, name), Real)
+        _check_positive("max_grad_norm", self.max_grad_norm or 0, Real)
         if self.miss_rate is not None and self.miss_rate > 1:
             raise InputError(f"miss_rate is a share of at most 1, not {self.miss_rate}")
         if self.miss_rate is not None and self.labelled_sample is not None:

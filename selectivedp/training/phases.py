@@ -14,10 +14,10 @@ from selectivedp.accounting import (
     light_noise,
 )
 from selectivedp.errors import InputError
-from selectivedp.report.wording import LIGHT_NOISE
+from selectivedp.report.wording import LIGHT_NOISE, SUBSET
 from selectivedp.training.options import PER_PHASE, Options
 
-SUBSET, CRT_PUBLIC, CRT_PRIVATE = "subset", "crt-public", "crt-private"
+CRT_PUBLIC, CRT_PRIVATE = "crt-public", "crt-private"
 _CRT_ROUNDS = 2
 
 
@@ -53,6 +53,7 @@ def plan_phases(
     delta: float,
     *,
     subset_units: int = 0,
+    rate_scale: float = 1.0,
     earlier: Sequence[Mechanism] = (),
     miss_rate: MissRate | None = None,
 ) -> list[Phase]:
@@ -63,7 +64,8 @@ def plan_phases(
     # Last first: a target for missed secrets needs the noise of the phases that follow.
     for index, kind in reversed(list(enumerate(kinds))):
         count = subset_units if kind.name == SUBSET else units
-        settings = _defaults(kind, count) | _chosen(options, index, len(kinds))
+        follows = index > 0 and kind is _DPSGD
+        settings = _defaults(kind, count, follows) | _chosen(options, index, len(kinds))
         batch = min(round(settings["batch_size"]), count)
         steps = math.ceil(settings["num_train_epochs"] * count / batch / rounds)
         planned = Mechanism(
@@ -76,7 +78,10 @@ def plan_phases(
             planned = replace(planned, noise_multiplier=noise)
         asked = options.train_embeddings
         embeddings = not kind.noised if asked is None else asked
-        phases.insert(0, Phase(planned, batch, settings["learning_rate"], embeddings))
+        default_rate = rate_scale * _rate(kind, count * options.epsilon, steps * rounds, index > 0)
+        phases.insert(
+            0, Phase(planned, batch, settings.get("learning_rate", default_rate), embeddings)
+        )
     return phases * rounds
 
 
@@ -91,14 +96,22 @@ def _kinds(options: Options) -> list[_Kind]:
     }[options.method]
 
 
-def _defaults(kind: _Kind, units: int) -> dict[str, float]:
+def _defaults(kind: _Kind, units: int, follows: bool) -> dict[str, float]:
     """Noise calls for large batches, whose share of the units can fall as their number grows."""
-    root = math.sqrt(units)
     if kind.noised:
-        batch, epochs, rate = 4 * root, 4.0, 2e-3
-    else:
-        batch, epochs, rate = max(8, root / 4), 2.0, 2e-4
-    return {"batch_size": batch, "num_train_epochs": epochs, "learning_rate": rate}
+        return {"batch_size": 4 * math.sqrt(units), "num_train_epochs": 2 if follows else 4}
+    return {"batch_size": max(8, math.sqrt(units) / 4), "num_train_epochs": 2}
+
+
+def _rate(kind: _Kind, signal: float, steps: int, follows: bool) -> float:
+    """Under noise each weight drifts by about rate x sqrt(steps), so that is what is fixed.
+
+    The drift is smaller with little `signal` (units x epsilon), or with a first phase to keep.
+    """
+    if not kind.noised:
+        return 2e-4
+    drift = (0.006 if follows else 0.02) * min(1.0, math.sqrt(signal / 3000))
+    return drift / math.sqrt(max(steps, 16))
 
 
 def _chosen(options: Options, index: int, count: int) -> dict[str, float]:

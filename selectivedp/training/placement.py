@@ -11,14 +11,23 @@ from selectivedp.engine import Engine
 from selectivedp.training.options import Options
 
 
-def place(model: Any, options: Options) -> None:
+def place(model: Any) -> None:
     """Move the model to its device, in full precision, since small updates vanish in half."""
-    if options.use_cpu:
-        model.cpu()
-    elif model.device.type != "cuda":
+    if model.device.type != "cuda":
         model.to(default_device())
     if model.dtype.itemsize < 4:
         model.float()
+
+
+def rate_scale(model: Any) -> float:
+    """Default rates suit GPT-2's weights, of size 0.1; a model with smaller ones gets less.
+
+    Adapters, and toy models that have everything to learn, keep the full rate.
+    """
+    if hasattr(model, "peft_config") or model.num_parameters() < 10_000_000:
+        return 1.0
+    sizes = [p.detach()[:64].square().mean().sqrt() for p in model.parameters() if p.dim() == 2]
+    return min(1.0, max(0.05, round(float(torch.stack(sizes).median()) / 0.1, 2)))
 
 
 @contextmanager

@@ -1,25 +1,55 @@
-"""Screening units that are already redacted, for the phases that train without noise."""
+"""The public model that screens and fills redacted units, for the phases without noise."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from selectivedp.detect.policy import Policy
+from selectivedp.detect.registry import SCREEN_MODEL
 from selectivedp.detect.screen import LABEL, Screen
+from selectivedp.devices import default_device
+from selectivedp.encoding import Encoder
+from selectivedp.errors import UnsupportedModelError
+from selectivedp.models import load_model, max_length_of
+from selectivedp.progress import Update
 from selectivedp.records import Record, Unit
+from selectivedp.redact.fill import ModelFill
 from selectivedp.spans import Span
 from selectivedp.training.corpus import detect
+from selectivedp.training.ledger_store import model_ledger
+
+_MOST_PARAMETERS = 500_000_000
+_JOINT = r"""(?:[ \t\r\n]{0,9}[.,;:!?'"()-]){0,2}[ \t\r\n]{0,9}"""
+_TRIMMED = re.compile(f"{_JOINT}(.*?){_JOINT}", re.DOTALL)
 
 
-def screen_units(
-    units: Sequence[Unit], model: Any, tokenizer: Any, on_unit: Callable[[int, int], None]
-) -> list[Unit]:
-    """The units with a span labelled SECRET over whatever else surprises the untrained model."""
-    policy = Policy("surprisal", spreads=False, screen=Screen(model, tokenizer))
-    return [
-        [_relabelled(*records) for records in zip(*pair, strict=True)]
-        for pair in zip(units, detect(units, policy, on_unit), strict=True)
-    ]
+class PublicModel:
+    """The model that is about to be trained, or distilgpt2 if that one will not do.
+
+    One that has had training is not public, and would not be surprised by a secret that it kept.
+    Use this before training changes the model.
+    """
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        screen = None
+        untrained = not model_ledger(model).entries and not hasattr(model, "peft_config")
+        if untrained and model.num_parameters() <= _MOST_PARAMETERS:
+            with suppress(UnsupportedModelError):
+                screen = Screen(model, tokenizer)
+        if screen is None:
+            model, tokenizer = load_model(SCREEN_MODEL)
+            screen = Screen(model.to(default_device()), tokenizer)
+        self._policy = Policy("surprisal", spreads=False, screen=screen)
+        self.fill = ModelFill(model.eval(), Encoder(tokenizer, max_length_of(model)))
+
+    def screen(self, units: Sequence[Unit], on_unit: Update) -> list[Unit]:
+        """The units with a span labelled SECRET over whatever else may be one."""
+        return [
+            [_relabelled(*records) for records in zip(*pair, strict=True)]
+            for pair in zip(units, detect(units, self._policy, on_unit), strict=True)
+        ]
 
 
 def _relabelled(detected: Record, screened: Record) -> Record:
@@ -36,8 +66,7 @@ def _relabelled(detected: Record, screened: Record) -> Record:
 
 
 def _words(text: str, start: int, end: int) -> Iterator[Span]:
-    """A span over this stretch, less the spaces and plain punctuation at its ends."""
-    stretch, plain = text[start:end], " \t\r\n.,;:!?'\"()-"
-    if stretch.strip(plain):
-        first = end - len(stretch.lstrip(plain))
-        yield Span(first, start + len(stretch.rstrip(plain)), LABEL)
+    """A span over this stretch, less the spaces and the stop or two at each of its ends."""
+    match = _TRIMMED.fullmatch(text, start, end)
+    if match and match[1]:
+        yield Span(*match.span(1), LABEL)

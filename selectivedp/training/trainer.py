@@ -17,25 +17,26 @@ from selectivedp.accounting import Ledger, MissRate, default_delta
 from selectivedp.attacks import Audit, Canary, audit_model, plant_canaries
 from selectivedp.detect import get_detector
 from selectivedp.detect.measure import DetectorScore, measure_detector
-from selectivedp.encoding import DEFAULT_MAX_LENGTH, Encoder
+from selectivedp.encoding import Encoder
 from selectivedp.engine import Entropy
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, require_unused
-from selectivedp.models import load_model, quiet_transformers
+from selectivedp.models import load_model, max_length_of, quiet_transformers
 from selectivedp.progress import progress_bar
-from selectivedp.records import Source, Unit, spans_detector
+from selectivedp.records import Source, Unit, group_units, load_records, spans_detector
 from selectivedp.redact import masked_share
 from selectivedp.report import PrivacyReport
 from selectivedp.report.html import write_report
-from selectivedp.training.corpus import detect, load_corpus, load_units, repeats_notice
+from selectivedp.training.corpus import detect, load_corpus, repeats_notice
 from selectivedp.training.dry_run import SAMPLE_UNITS, DryRun, phase_seconds
 from selectivedp.training.evaluation import perplexity
 from selectivedp.training.ledger_store import LedgerStore, model_ledger
 from selectivedp.training.loop import run_phase
 from selectivedp.training.options import Options
-from selectivedp.training.phases import SUBSET, Phase, plan_phases
-from selectivedp.training.placement import engine_for, place
-from selectivedp.training.views import View, Views
+from selectivedp.training.phases import Phase, plan_phases
+from selectivedp.training.placement import engine_for, place, rate_scale
+from selectivedp.training.screened import PublicModel
+from selectivedp.training.views import View, build_views, needs_public_model
 
 
 @dataclass(frozen=True)
@@ -81,13 +82,19 @@ class JFTTrainer:
         if self._delta * count >= 1:
             raise InputError(f"delta must be below 1/{count}, or whole units may be given away")
         self.model, self.tokenizer = load_model(model, tokenizer)
-        self._encoder = Encoder(self.tokenizer, self._max_length())
+        self._encoder = Encoder(self.tokenizer, max_length_of(self.model, chosen.max_length))
+        for name, records in self._corpus.sources.items():
+            self._encoder.check(records, name)
         phases = self._plan(count)
         self._redacts = any(phase.mechanism.sees != "original" for phase in phases)
-        spec = chosen.detector_spec
-        self._detector = get_detector(spec) if self._redacts or chosen.audit else None
+        self._detector = None
+        if self._redacts or chosen.audit or chosen.detector:
+            self._detector = get_detector(chosen.detector_spec)
+        if self._corpus.left_out:
+            self._say(f"{self._corpus.left_out} units are in the labelled sample, and left out.")
+        self._owns_output = False
         self._result: TrainResult | None = None
-        place(self.model, chosen)
+        place(self.model)
         with engine_for(self.model, chosen) as engine:
             if slow := engine.slow_parameters:
                 self._say(f"No fast rule covers {slow[0]}, so units are clipped one at a time.")
@@ -96,6 +103,7 @@ class JFTTrainer:
         """The units, share masked, epsilons and time of a run, without training."""
         options, units = self.options, self._corpus.train
         sample = random.Random(options.seed).sample(units, min(len(units), SAMPLE_UNITS))
+        public = self._public_model()
         start = time.perf_counter()
         sample = self._detect(sample)
         seconds = time.perf_counter() - start
@@ -103,7 +111,7 @@ class JFTTrainer:
         count = len(self._plant(units)[0])
         phases = self._plan(count, miss_rate)
         start = time.perf_counter()
-        views = self._views(sample, phases)
+        views = self._views(sample, phases, public)
         seconds = (seconds + time.perf_counter() - start) * count / len(sample)
         for phase, view in zip(phases, views, strict=True):
             with engine_for(self.model, options, phase.train_embeddings) as engine:
@@ -117,17 +125,19 @@ class JFTTrainer:
 
     def train(self) -> TrainResult:
         """Detect, then run each phase. Training again adds to the ledger."""
-        if self._output is not None and self._result is None:
+        if self._output is not None and not self._owns_output:
             require_unused(self._output)
         self._result = None
+        public = self._public_model()
         units = self._detect(self._corpus.train)
         self._say(repeats_notice(units))
         score, miss_rate = self._misses(units)
         units, canaries = self._plant(units)
         reference = copy.deepcopy(self.model).cpu() if canaries else None
         phases = self._plan(len(units), miss_rate)
-        views = self._views(units, phases)
-        store = LedgerStore(self.model, self._output)
+        views = self._views(units, phases, public)
+        del public
+        store, self._owns_output = LedgerStore(self.model, self._output), True
         earlier = len(store.ledger.entries)
         metrics = self._metric("perplexity_before")
         for number, (phase, view) in enumerate(zip(phases, views, strict=True), 1):
@@ -141,34 +151,35 @@ class JFTTrainer:
         privacy = self._report(store.ledger, earlier, len(units), miss_rate, score, metrics)
         self._result = TrainResult(self.model, self.tokenizer, privacy, metrics)
         if canaries:
+            if self._output is not None:
+                self.save_model()  # an interrupted audit must not cost the model
             self._result = replace(self._result, audit=self._audit(reference, canaries, privacy))
         return self._result
 
     def evaluate(self, eval_dataset: Source) -> dict[str, float]:
         """The model's `perplexity` on a data set, as it is now. This is outside the guarantee."""
-        return {"perplexity": self._perplexity(load_units(eval_dataset, self.options))}
+        records = load_records(eval_dataset, text_column=self.options.text_column)
+        return {"perplexity": self._perplexity(group_units(records))}
 
     def save_model(self, output_dir: StrPath | None = None) -> None:
         """Write a plain transformers folder, with privacy.json, a model card and report.html."""
         if self._result is None:
             raise InputError("there is no trained model to save; call train() first")
+        if model_ledger(self.model).entries != self._result.privacy.phases:
+            raise InputError("the model has been trained since, so save it with the later trainer")
         folder = self._output if output_dir is None else Path(output_dir)
         if folder is None:
             raise InputError("save_model needs a folder, since the trainer has no output_dir")
         if self._output is None or folder.resolve() != self._output.resolve():
             require_unused(folder)
+        model = self.model
+        if hasattr(model, "peft_config"):  # an adapter alone would be saved without the ledger
+            model = copy.deepcopy(model).merge_and_unload()
         self._result.privacy.save(folder)
         with quiet_transformers():
             self.tokenizer.save_pretrained(folder)
-            self.model.save_pretrained(folder)
+            model.save_pretrained(folder)
         write_report(folder, self._result.privacy, self._result.audit)
-
-    def _max_length(self) -> int:
-        limit = getattr(self.model.config, "max_position_embeddings", None)
-        chosen = self.options.max_length
-        if chosen and limit and chosen > limit:
-            raise InputError(f"max_length is {chosen}, but the model reads at most {limit} tokens")
-        return chosen or min(DEFAULT_MAX_LENGTH, limit or DEFAULT_MAX_LENGTH)
 
     def _plan(self, units: int, miss_rate: MissRate | None = None) -> list[Phase]:
         return plan_phases(
@@ -176,12 +187,13 @@ class JFTTrainer:
             units,
             self._delta,
             subset_units=len(self._corpus.subset),
+            rate_scale=rate_scale(self.model),
             earlier=model_ledger(self.model).entries,
             miss_rate=miss_rate,
         )
 
     def _detect(self, units: list[Unit]) -> list[Unit]:
-        if self._detector is None:
+        if self._detector is None or not self._redacts:
             return units
         with self._progress("Detecting secrets") as show:
             return detect(units, self._detector, show)
@@ -212,16 +224,18 @@ class JFTTrainer:
             on_stage=lambda stage: self._say(f"Audit: {stage}" if self.options.progress else None),
         )
 
-    def _views(self, units: list[Unit], phases: list[Phase]) -> list[View]:
-        def views(units: list[Unit]) -> Views:
-            return Views(units, self.model, self._encoder, self.options, self._progress)
+    def _public_model(self) -> PublicModel | None:
+        phases = [phase.mechanism for phase in self._plan(len(self._corpus.train))]
+        needed = needs_public_model(phases, self.options)
+        return PublicModel(self.model, self.tokenizer) if needed else None
 
-        main, subset = views(units), views(self._detect(self._corpus.subset))
-        built = {
-            mechanism: (subset if mechanism.name == SUBSET else main).of(mechanism)
-            for mechanism in {phase.mechanism for phase in phases}
-        }
-        return [built[phase.mechanism] for phase in phases]
+    def _views(
+        self, units: list[Unit], phases: list[Phase], public: PublicModel | None
+    ) -> list[View]:
+        planned, subset = [phase.mechanism for phase in phases], self._detect(self._corpus.subset)
+        return build_views(
+            planned, units, subset, self._encoder, public, self.options, self._progress
+        )
 
     def _metric(self, name: str) -> dict[str, float]:
         return {name: self._perplexity(self._corpus.unseen)} if self._corpus.unseen else {}

@@ -3,20 +3,19 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from itertools import chain, islice
-from typing import Any
 
 from selectivedp.accounting import Mechanism
 from selectivedp.encoding import Encoder, Example
 from selectivedp.progress import Progress
 from selectivedp.records import Unit
 from selectivedp.redact import Fakes, Masks, Replacer, redact_unit
-from selectivedp.redact.fill import ModelFill
+from selectivedp.report.wording import SUBSET
 from selectivedp.training.crt import route
 from selectivedp.training.options import Options
-from selectivedp.training.phases import CRT_PRIVATE, CRT_PUBLIC, SUBSET
-from selectivedp.training.screened import screen_units
+from selectivedp.training.phases import CRT_PRIVATE, CRT_PUBLIC
+from selectivedp.training.screened import PublicModel
 
 
 @dataclass(frozen=True)
@@ -45,43 +44,58 @@ class View:
         return [list(chain.from_iterable(islice(records, len(unit)))) for unit in units]
 
 
-class Views:
-    """Builds each phase's view of some detected units. Ask before training changes the model.
+def build_views(
+    phases: Sequence[Mechanism],
+    units: Sequence[Unit],
+    subset: Sequence[Unit],
+    encoder: Encoder,
+    public: PublicModel | None,
+    options: Options,
+    progress: Progress,
+) -> list[View]:
+    """Each phase's view of the detected units, or of the `subset` that the user screened.
 
-    The screen and the fill start from `redacted`, so a detected secret cannot affect them.
+    The screen and the fill start from redacted text, so a detected secret cannot affect them.
     """
+    replacer: Replacer = Masks() if options.replacement == "masks" else Fakes()
 
-    def __init__(
-        self,
-        units: Sequence[Unit],
-        model: Any,
-        encoder: Encoder,
-        options: Options,
-        progress: Progress,
-    ) -> None:
-        self._units, self._model, self._encoder = units, model, encoder
-        self._options, self._progress = options, progress
-        self._replacer: Replacer = Masks() if options.replacement == "masks" else Fakes()
+    @cache
+    def redacted(by_user: bool = False) -> list[Unit]:
+        view = View(subset if by_user else units, encoder, replacer, options.seed)
+        return [view.replaced(index, step=-1) for index in range(len(view.units))]
 
-    def of(self, phase: Mechanism) -> View:
+    @cache
+    def screened() -> list[Unit]:
+        assert public is not None
+        with progress("Screening") as show:
+            return public.screen(redacted(), show)
+
+    @cache
+    def view_of(phase: Mechanism) -> View:
         if phase.sees == "original":
-            return View(self._units, self._encoder, None, self._options.seed)
-        by_user = phase.name == SUBSET
-        units = self.screened if phase.sees == "screened" and not by_user else self.redacted
+            return View(units, encoder, None, options.seed)
         if phase.name in (CRT_PUBLIC, CRT_PRIVATE):
-            pairs = zip(self.redacted, self.screened, strict=True)
-            units = [route(*pair, private=phase.name == CRT_PRIVATE) for pair in pairs]
-        if self._options.replacement == "auto":
-            with self._progress("Writing replacements") as show:
-                units = ModelFill(self._model, self._encoder)(units, self._options.seed, show)
-        return View(units, self._encoder, self._replacer, self._options.seed)
+            pairs = zip(redacted(), screened(), strict=True)
+            seen = [route(*pair, private=phase.name == CRT_PRIVATE) for pair in pairs]
+        elif phase.name == SUBSET:
+            seen = redacted(by_user=True)
+        else:
+            seen = screened() if phase.sees == "screened" else redacted()
+        if public is not None and _is_filled(phase, options):
+            with progress("Writing replacements") as show:
+                seen = public.fill(seen, options.seed, show)
+        return View(seen, encoder, replacer, options.seed)
 
-    @cached_property
-    def redacted(self) -> list[Unit]:
-        view = View(self._units, self._encoder, self._replacer, self._options.seed)
-        return [view.replaced(index, step=-1) for index in range(len(self._units))]
+    return [view_of(phase) for phase in phases]
 
-    @cached_property
-    def screened(self) -> list[Unit]:
-        with self._progress("Screening") as show:
-            return screen_units(self.redacted, self._model, self._encoder.tokenizer, show)
+
+def needs_public_model(phases: Sequence[Mechanism], options: Options) -> bool:
+    return any(
+        _is_filled(phase, options) or (phase.sees == "screened" and phase.name != SUBSET)
+        for phase in phases
+    )
+
+
+def _is_filled(phase: Mechanism, options: Options) -> bool:
+    """Rounding ties a fill, however slightly, to its batch, which a noised phase cannot allow."""
+    return options.replacement == "auto" and phase.sees != "original" and not phase.noise_multiplier

@@ -207,7 +207,8 @@ def test_the_ledger_adds_up_over_objects_and_folders(make_trainer, tmp_path):
 
 def test_private_training_does_not_launder_earlier_plain_training(make_trainer, tmp_path):
     make_trainer(method="none").train().model.save_pretrained(tmp_path)
-    privacy = make_trainer(model=AutoModelForCausalLM.from_pretrained(tmp_path)).train().privacy
+    model = AutoModelForCausalLM.from_pretrained(tmp_path)
+    privacy = make_trainer(model=model, first_phase="light-noise").train().privacy
     assert set(vars(privacy.epsilon).values()) == {None}
 
 

@@ -14,6 +14,7 @@ from selectivedp.redact import Fakes, redact_unit
 from selectivedp.redact.fill import ModelFill
 from selectivedp.spans import Span
 from selectivedp.training.crt import route
+from selectivedp.training.screened import PublicModel
 
 
 @pytest.fixture(scope="module")
@@ -108,11 +109,17 @@ def test_crt_keeps_a_chats_turns():
 
 
 def test_a_subset_is_the_only_text_trained_on_without_noise(make_trainer, steps):
-    trainer = make_trainer(first_phase="subset", screened_dataset=["checked text"] * 3)
+    trainer = make_trainer(
+        [{"text": "other text", "name": "Ann"}] * 9,
+        first_phase="subset",
+        screened_dataset=[{"text": "checked by Zork", "name": "Zork"}] * 3,
+        secret_columns=["name"],
+        replacement="masks",
+    )
     assert trainer.train().privacy.phases[0].sees == "screened"
     public = [unit for step in steps if step["privacy"] is None for unit in step["units"]]
     texts = {tiny.tokenizer().decode(unit[0]["input_ids"][1:-1]) for unit in public}
-    assert texts == {"checked text"}
+    assert texts == {"checked by <NAME>"}
 
 
 @pytest.mark.parametrize(("asked", "changes"), [(None, False), (True, True)])
@@ -123,3 +130,23 @@ def test_noised_phases_leave_the_embeddings_alone_unless_asked(make_trainer, ask
         assert parameter.requires_grad
         is_embedding = "wte" in name or "wpe" in name
         assert torch.equal(parameter, before[name]) == (is_embedding and not changes)
+
+
+def test_a_model_that_has_had_training_is_not_the_screen(make_trainer):
+    unit = [Record("Thank you for your help.")]
+    trainer = make_trainer(method="dpsgd")
+
+    def masks():
+        [[record]] = PublicModel(trainer.model, trainer.tokenizer).screen([unit], lambda *_: None)
+        return record.spans
+
+    assert masks()  # everything surprises random weights
+    trainer.train()
+    assert not masks()
+
+
+def test_numbers_are_filled_where_no_digit_follows_a_space():
+    tokenizer = tiny.tokenizer(300)
+    unit = [marked("I have ", ("x", "NUMBER"), " cats.")]
+    [[record]] = fill(tiny.gpt2(300).eval(), tokenizer, [unit])
+    assert record.text.removeprefix("I have ")[0].isdigit()

@@ -3,6 +3,7 @@ import math
 import subprocess
 import sys
 
+import peft
 import pytest
 import tiny
 import torch
@@ -11,6 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from selectivedp import InputError, JFTTrainer, PrivacyReport
 from selectivedp.accounting import epsilon
 from selectivedp.simulate import support_chats
+from selectivedp.training.ledger_store import model_ledger
 from selectivedp.training.options import Options
 from selectivedp.training.phases import plan_phases
 
@@ -118,7 +120,7 @@ def test_defaults_scale_from_hundreds_of_units_to_a_million():
     noise = [plan.mechanism.noise_multiplier / plan.batch_size for plan in plans]
     assert noise == sorted(noise, reverse=True)
     assert [plan.mechanism.steps for plan in plans] == sorted({p.mechanism.steps for p in plans})
-    assert all(10 <= plan.mechanism.steps <= 5000 for plan in plans)
+    assert all(5 <= plan.mechanism.steps <= 5000 for plan in plans)
 
 
 def test_a_labelled_sample_leads_to_a_miss_rate_a_sigma_and_a_figure(make_trainer, tmp_path):
@@ -165,6 +167,8 @@ def test_an_audit_plants_canaries_and_catches_plain_training(make_trainer, tmp_p
         ({"learning_rate": [1e-3] * 5}, "learning_rate has 5 values"),
         ({"max_steps": 0}, "max_steps"),
         ({"max_length": 4096}, "at most 128 tokens"),
+        ({"holdout": 0.5, "eval_dataset": ["a"]}, "not both"),
+        ({"max_grad_norm": None}, "max_grad_norm"),
         ({"holdout": 1.0}, "hold out"),
         ({"missed_epsilon": 1.0}, "out of reach"),
         ({"missed_amplified_epsilon": 9.0}, "needs labelled_sample or miss_rate"),
@@ -194,3 +198,48 @@ def test_importing_and_help_load_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "selectivedp.cli.train" in loaded
     assert not {"torch", "transformers", "numpy", "scipy", "spacy", "faker"} & set(loaded)
+
+
+def test_an_old_guarantee_is_never_saved_with_newer_weights(make_trainer, tmp_path):
+    first = make_trainer(method="dpsgd")
+    make_trainer(model=first.train().model, method="none").train()
+    with pytest.raises(InputError, match="trained since"):
+        first.save_model(tmp_path)
+
+
+def test_an_interrupted_audit_leaves_the_model_saved(make_trainer, tmp_path, monkeypatch):
+    def interrupt(*args, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("selectivedp.training.trainer.audit_model", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        make_trainer(method="dpsgd", audit=True, output_dir=tmp_path).train()
+    assert {"model.safetensors", "privacy.json"} <= {path.name for path in tmp_path.iterdir()}
+
+
+def test_an_adapter_is_saved_merged_with_its_ledger(make_trainer, tmp_path):
+    base = tiny.llama(len(tiny.tokenizer()))
+    model = peft.get_peft_model(base, peft.LoraConfig(r=2, target_modules=["v_proj"]))
+    trainer = make_trainer(support_chats(4), model, learning_rate=0.1)
+    result = trainer.train()
+    trainer.save_model(tmp_path)
+    saved, ids = AutoModelForCausalLM.from_pretrained(tmp_path), torch.tensor([[5, 6, 7]])
+    assert model_ledger(saved).entries == result.privacy.phases
+    torch.testing.assert_close(saved(ids).logits, model(ids).logits)
+
+
+def test_a_line_shared_with_the_labelled_sample_does_not_cost_its_unit(make_trainer):
+    rows = [{"body": text, "user": n} for n in range(9) for text in (f"Pin {n}", "Thanks!")]
+    pin = [{"start": 4, "end": 5, "label": "ID"}]
+    sample = [rows[0] | {"spans": pin}, rows[1] | {"spans": []}]
+    options = {"text_column": "body", "unit_column": "user", "detector": "digits"}
+    privacy = make_trainer(rows, labelled_sample=sample, **options).train().privacy
+    assert (privacy.units, privacy.miss_rate.sample_units) == (8, 1)
+
+
+def test_a_chat_that_the_template_refuses_is_named_before_training():
+    tokenizer = tiny.tokenizer.__wrapped__()
+    tokenizer.chat_template = "{{ raise_exception('no') if messages[0].role != 'user' else 'ok' }}"
+    chats = [{"messages": [{"role": role, "content": "hi"}]} for role in ("user", "assistant")]
+    with pytest.raises(InputError, match="record 2 of the training data"):
+        JFTTrainer(tiny.gpt2(len(tokenizer)), chats, None, tokenizer, method="none")
