@@ -1,14 +1,10 @@
 """The `selectivedp` command. Each command imports its heavy libraries when it runs."""
 
-import importlib
-import pkgutil
 import sys
 
+from selectivedp.cli import account, audit, compare, detect, measure, review, train  # noqa: F401
 from selectivedp.cli.app import app
 from selectivedp.errors import SelectiveDPError
-
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
 
 
 def main() -> None:

@@ -104,8 +104,10 @@ class ModelFill:
             key = object() if label == SCREENED else piece
             gaps.append(_Gap(_KINDS[label], texts[-1].endswith(" "), key))
             texts[-1:] = [texts[-1].removesuffix(" "), ""]
-        pairs = zip(self._encoder.tokenize(texts[:-1]), gaps, strict=True)
-        return [item for tokens, gap in pairs for item in (*tokens, gap)]
+        items: list[int | _Gap] = []
+        for tokens, gap in zip(self._encoder.tokenize(texts[:-1]), gaps, strict=True):
+            items += [*tokens, gap]
+        return items
 
     def _windows(self, items: list[int | _Gap]) -> Iterator[list[int | _Gap]]:
         """Stretches that end in a gap and fit the model, however long their fills turn out."""

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from selectivedp.detect import DetectorSpec, detect_units
 from selectivedp.errors import InputError
@@ -41,20 +40,19 @@ def load_corpus(train: Source, evaluation: Source | None, options: Options) -> C
     """Read and split the data. Nothing is detected yet."""
     if evaluation is not None and options.holdout:
         raise InputError("give either evaluation data or a share to hold out, not both")
-    columns: dict[str, Any] = {
-        "text_column": options.text_column,
-        "unit_column": options.unit_column,
-    }
-    read = partial(load_records, **columns, secret_columns=options.secret_columns)
+    text, unit = options.text_column, options.unit_column
+    read = partial(
+        load_records, text_column=text, unit_column=unit, secret_columns=options.secret_columns
+    )
     records, subset, unseen, labelled = read(train), [], [], []
     if options.spans is not None:
         records = attach_spans(records, options.spans)
     if options.screened_dataset is not None:
         subset = read(options.screened_dataset)
     if evaluation is not None:
-        unseen = load_records(evaluation, text_column=options.text_column)
+        unseen = load_records(evaluation, text_column=text)
     if options.labelled_sample is not None:
-        labelled = load_labelled(options.labelled_sample, **columns)
+        labelled = load_labelled(options.labelled_sample, text_column=text, unit_column=unit)
     units = group_units(records)
     kept = _without(units, labelled)
     trained, held_out = split_units(kept, options.holdout, options.seed)
