@@ -149,7 +149,7 @@ def main() -> None:
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--repeats", type=int, default=2)
-    parser.add_argument("--micro-batches", type=int, nargs="+", default=[4, 16, 64])
+    parser.add_argument("--micro-batches", type=int, nargs="+", default=[8, 32])
     parser.add_argument("--only", nargs="+", help="the trainers to time")
     parser.add_argument("workloads", nargs="+", metavar="LENGTHS:BATCH", help="turns:32, 128:8")
     args = parser.parse_args()

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from selectivedp.engine.batching import IGNORED
+from selectivedp.engine.matmul import product
 from selectivedp.engine.tape import Pieces, time_sum
 from selectivedp.engine.unit_gradients import Outer
 
@@ -32,7 +33,7 @@ class Head:
     def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """The summed cross-entropy."""
         labelled = targets != IGNORED
-        logits = hidden[labelled].to(self._matrix.dtype) @ self._matrix.T
+        logits = product(hidden[labelled].to(self._matrix.dtype), self._matrix.T)
         blocks = self._blocks(logits, targets[labelled])
         return torch.stack([F.cross_entropy(*block[1:], reduction="sum") for block in blocks]).sum()
 
@@ -48,7 +49,7 @@ class Head:
         by_unit = hidden.detach().reshape(units, -1, width)
         inputs = by_unit.gather(1, order).to(self._matrix.dtype).masked_fill_(ignored, 0)
 
-        grad = inputs @ self._matrix.T
+        grad = product(inputs.flatten(0, 1), self._matrix.T).view(*targets.shape, -1)
         for block, logits, labels in self._blocks(grad.flatten(0, 1), targets.flatten()):
             error = logits.softmax(-1)
             error[torch.arange(len(labels), device=labels.device), labels.clamp_min(0)] -= 1
@@ -61,7 +62,8 @@ class Head:
         if bias is not None and bias.requires_grad:
             piece = time_sum(grad.masked_fill(ignored, 0))[:, : self._size]
             pieces.setdefault(bias, []).append(piece)
-        back = (grad @ self._matrix).masked_fill_(ignored, 0).to(hidden.dtype)
+        back = product(grad.flatten(0, 1), self._matrix).view(inputs.shape)
+        back = back.masked_fill_(ignored, 0).to(hidden.dtype)
         return torch.zeros_like(by_unit).scatter_(1, order, back).view(hidden.shape)
 
     def _blocks(self, products: Tensor, targets: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

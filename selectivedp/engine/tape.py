@@ -15,6 +15,7 @@ from torch.nn import Parameter
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from selectivedp.engine.matmul import product
 from selectivedp.engine.unit_gradients import Outer, Piece
 from selectivedp.errors import UnsupportedModelError
 
@@ -96,7 +97,7 @@ class Tape(TorchFunctionMode):
         matrix = self._weights[weight]
         flat = x.reshape(-1, x.shape[-1]).to(matrix.dtype)
         offset = None if bias is None else self._weights[bias]
-        output = F.linear(flat, matrix if linear else matrix.T, offset)
+        output = product(flat, matrix.T if linear else matrix, offset)
 
         def outer(grad: Tensor) -> Outer:
             return Outer(grad, self._by_unit(flat)) if linear else Outer(self._by_unit(flat), grad)

@@ -10,8 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from selectivedp.engine.matmul import product, uses_onednn
+
 _CACHED = 1 << 25  # elements
-_BLOCK = 1 << 21  # elements of a half-precision product that a CPU widens at a time
+_BLOCK = 1 << 21  # elements of a product that a CPU adds to the total at a time
 
 
 class Outer(NamedTuple):
@@ -85,13 +87,13 @@ def add_piece(total: Tensor, piece: Piece) -> None:
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
-    if left.dtype == total.dtype:
+    if left.dtype == total.dtype and (len(left) < 128 or not uses_onednn(left.T, right)):
         total.addmm_(left[:, : len(total)].T, right)
         return
     step = max(1, _BLOCK // total.shape[1]) if total.is_cpu else left.shape[1]
     for start in range(0, len(total), step):
         block = total[start : start + step]
-        block.add_((left[:, start : start + step].T @ right)[: len(block)])
+        block.add_(product(left[:, start : start + step].T, right)[: len(block)])
 
 
 def _scaled(outer: Outer, factors: Tensor) -> Outer:
@@ -125,8 +127,8 @@ def _worth_forming(outer: Outer, shape: torch.Size) -> bool:
 def _plus_formed(formed: Tensor | None, outer: Outer, shape: torch.Size) -> Tensor:
     left, right = outer
     if not outer.one_hot:
-        product = (left.mT @ right)[:, : shape[0]]
-        return product if formed is None else formed + product
+        dense = (left.mT @ right)[:, : shape[0]]
+        return dense if formed is None else formed + dense
     if formed is None:
         formed = right.new_zeros(len(left), *shape)
     return formed.scatter_add_(1, left[..., None].expand_as(right), right.to(formed.dtype))

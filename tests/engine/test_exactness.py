@@ -173,6 +173,17 @@ def test_a_non_finite_unit_contributes_zero(poison, others):
     oracle.assert_close(actual, expected, 1e-9)
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
+def test_onednn_products_are_exact(family, monkeypatch):
+    monkeypatch.setattr("selectivedp.engine.matmul._PREFER_ONEDNN", True)
+    monkeypatch.setattr("selectivedp.engine.matmul._SMALL", 1)
+    model, units = family(), oracle.random_units([[3]] * 70 + MIXED)
+    oracle.assert_close(
+        clipped_gradient_sum(model, units, 1.0), oracle.clipped_sum(model, units, 1.0), 1e-6
+    )
+
+
 @pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
 def test_bfloat16_changes_only_rounding(family):
     model, units = family(), oracle.random_units(MIXED)
