@@ -69,8 +69,11 @@ def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any)
     try:
         with quiet_transformers():
             load = partial(auto_class.from_pretrained, name, trust_remote_code=False, **options)
+            cached: dict[str, Any] = {"local_files_only": True}
+            if auto_class is not AutoTokenizer:  # a model's search for an adapter has its own flag
+                cached["adapter_kwargs"] = dict(cached)
             with suppress(Exception):
-                return load(local_files_only=True)
+                return load(**cached)
             return load()
     except Exception as error:  # the hub client and each weight format raise their own kinds
         if name.startswith((".", os.sep)) and not Path(name).exists():
