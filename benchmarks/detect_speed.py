@@ -68,7 +68,7 @@ def scaling(data):
 def main():
     parser = data_parser(__doc__)
     parser.add_argument("--detectors", nargs="+", default=["presidio", "fast", "default", "screen"])
-    parser.add_argument("--words", type=int, default=10_000)
+    parser.add_argument("--words", type=int, default=8_000)
     parser.add_argument("--float32", action="store_true", help="as on a CPU without bfloat16")
     parser.add_argument("--scaling", action="store_true")
     options = parser.parse_args()

@@ -11,7 +11,7 @@ PAPER = {"low-entity": 11.3, "high-entity": 16.4, "low-contextual": 34.8, "high-
 
 def main():
     parser = data_parser(__doc__)
-    parser.add_argument("--every", type=int, default=50, help="use one line in this many")
+    parser.add_argument("--every", type=int, default=100, help="use one line in this many")
     options = parser.parse_args()
     content = (options.data / "wikitext2_raw" / "train.txt").read_text(encoding="utf-8")
     lines = [line.strip() for line in content.split("\n") if line.strip()][:: options.every]

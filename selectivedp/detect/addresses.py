@@ -32,7 +32,7 @@ _STATES = """
 _KEYWORDS = word_set(f"{_STREETS} {_FOREIGN} {_PARTS} po apo fpo dpo north south east west")
 _HOUSE = r"\d{1,6}[A-Za-z]?(?:[/-]\d{1,4})?\b"
 _WORD = rf"(?!(?i:{either(' '.join(FUNCTION_WORDS))}|days?|hours?|minutes?|miles?) )[\w'’.-]+"
-_CAPITAL = r"\p{Lu}[\w'’.-]*"
+_CAPITAL = r"\p{Lu}[\w'’.-]{0,40}"
 _ZIP = r"\d{5}(?:-\d{4})?\b"
 _STATE = rf"(?:{either(_STATES.replace('ID', ''))}|(?<=, ?)(?i:{either(_STATES)}))"
 _TOWN = rf"(?:,? +{_WORD}){{0,5}}?,? +(?i:{either(_STATES)}),? {_ZIP}"

@@ -71,11 +71,9 @@ class Presidio:
 
         self.name = name
         stock = NlpEngineProvider().nlp_configuration["ner_model_configuration"]
-        self._nlp: Any = SpacyNlpEngine(
-            ner_model_configuration=NerModelConfiguration.from_dict(stock)
-        )
-        self._nlp.nlp = {"en": load_pipeline(pipeline)}  # or Presidio downloads a missing one
-        self._engine = AnalyzerEngine(nlp_engine=self._nlp)
+        engine: Any = SpacyNlpEngine(ner_model_configuration=NerModelConfiguration.from_dict(stock))
+        engine.nlp = {"en": load_pipeline(pipeline)}  # or Presidio downloads a missing one
+        self._nlp, self._engine = engine, AnalyzerEngine(nlp_engine=engine)
         suffixes = TLDExtract(suffix_list_urls=(), cache_dir=None)  # the list that it ships with
         for recognizer in self._engine.registry.recognizers:
             if isinstance(recognizer, EmailRecognizer):

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import regex
@@ -14,10 +15,10 @@ TIMEOUT = 20.0  # seconds for one pattern on a text, and as long again for each 
 
 def matches(pattern: regex.Pattern, text: str) -> list[regex.Match]:
     """Every match, or an error: a search that is cut short must not pass for a clean text."""
-    try:
-        return list(pattern.finditer(text, timeout=TIMEOUT * (1 + len(text) / 1e6)))
-    except TimeoutError:
-        raise DetectionError("a pattern timed out on a text; simplify it") from None
+    for _ in range(2):  # the clock also runs while a process is suspended
+        with suppress(TimeoutError):
+            return list(pattern.finditer(text, timeout=TIMEOUT * (1 + len(text) / 1e6)))
+    raise DetectionError("a pattern timed out on a text")
 
 
 def either(words: str) -> str:
@@ -47,14 +48,12 @@ _SMALL = """
 """
 _SPELLED = either(_SMALL)
 _DIGIT_WORD = either(_SMALL + " oh o nought naught nil niner double triple") + r"\b"
-_SPELLED_RUN = rf"{_SPELLED}(?:(?:[ -]| and ){_SPELLED}\b)*"
+_SPELLED_RUN = rf"{_SPELLED}(?:(?:[ -]| and ){_SPELLED}\b){{0,8}}+"
 _NTH = either("""
     first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
     fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth
 """)
-_AMOUNT = (
-    rf"(?:\d+(?:[.,]\d+| \d{{3}}\b)*(?: ?(?:million|billion|thousand|bn|k|m)\b)?|{_SPELLED_RUN})"
-)
+_AMOUNT = rf"(?:\d+(?:[.,]\d+| \d{{3}}\b){{0,6}}(?: ?(?:million|billion|thousand|bn|k|m)\b)?|{_SPELLED_RUN})"
 _MONTHS = """
     january february march april may june july august september october november december jan feb
     mar apr jun jul aug sep sept oct nov dec
@@ -164,7 +163,7 @@ _SHAPES = [
     (
         "NUMBER",
         "number",
-        rf"(?i)\b(?:(?:oh|o|nought|double|triple)[ -])*(?:{_SPELLED}|\d+)\b"
+        rf"(?i)\b(?:(?:oh|o|nought|double|triple)[ -]){{0,4}}(?:{_SPELLED}|\d+)\b"
         rf"(?:(?:[ ,.-]{{1,3}}|(?<=hundred|thousand|illion) and | (?:point|dot|dash) )"
         rf"(?:{_DIGIT_WORD}|(?:(?<=\p{{L}}\W{{1,3}})\d+|\d)\b))+",
     ),

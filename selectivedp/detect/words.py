@@ -14,7 +14,7 @@ from selectivedp.spans import Span
 NAME_LABELS = ("PERSON", "FIRST_NAME", "LOCATION", "ORG", "NORP", "NAME", "WORD")  # by precedence
 _TITLES = " ".join(sorted(TITLES)).title()
 _PARTICLE = either("van von der den de del della di da dos das du la le el al bin ibn ben ter ten")
-_CAPITAL = r"\p{Lu}[\p{L}\p{M}]*(?:[-'’](?!s\b)\p{L}[\p{L}\p{M}]*)*"
+_CAPITAL = r"\p{Lu}[\p{L}\p{M}]*(?:[-'’](?!s\b)\p{L}[\p{L}\p{M}]*){0,4}"
 _TITLED = regex.compile(
     rf"\b(?:(?:{either(_TITLES)}|MRS?|DR)(?:\.? | \. |\.))+(?:(?:{_PARTICLE} )*(?:\p{{Lu}}\.[ -]?)*"
     rf"{_CAPITAL} ?){{1,4}}(?<! )|\b(?:mrs?|ms|dr)\.? \p{{L}}+"

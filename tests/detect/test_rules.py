@@ -101,6 +101,11 @@ def test_a_secret_is_whole_wherever_a_window_cuts(name, filler):
         assert get_detector(name).detect([text]) == [[Span(offset, offset + 14, "DATE")]]
 
 
+def test_a_long_run_of_number_words_is_one_span():
+    text = "twenty-" * 600 + "one"
+    assert get_detector("fast").detect([text]) == [[Span(0, len(text), "NUMBER")]]
+
+
 @given(st.lists(st.sampled_from(["x" * 700, "word ", "line\n", " " * 400]), max_size=60))
 def test_windows_cover_the_text_and_overlap(parts):
     text = "".join(parts)
