@@ -53,7 +53,8 @@ _NTH = either("""
     first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
     fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth
 """)
-_AMOUNT = rf"(?:\d+(?:[.,]\d+| \d{{3}}\b){{0,6}}(?: ?(?:million|billion|thousand|bn|k|m)\b)?|{_SPELLED_RUN})"
+_FIGURES = r"\d+(?:[.,]\d+| \d{3}\b){0,6}(?: ?(?:million|billion|thousand|bn|k|m)\b)?"
+_AMOUNT = rf"(?:{_FIGURES}|{_SPELLED_RUN})"
 _MONTHS = """
     january february march april may june july august september october november december jan feb
     mar apr jun jul aug sep sept oct nov dec

@@ -182,7 +182,8 @@ def test_each_tier_adds_to_the_one_below():
 def test_the_screen_needs_no_presidio_and_default_no_network_or_spacy_pipeline():
     get_detector("screen")  # so that the models are cached
     script = """
-        import socket, sys
+        import os, socket, sys
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the hub client's own, optional request
         used = []
         def refuse(*arguments, **options):
             used.append(arguments)
