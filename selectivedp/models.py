@@ -64,7 +64,7 @@ def max_length_of(model: Any, chosen: int | None = None) -> int:
 
 
 def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any) -> Any:
-    """Load from a folder or the hub. A cached copy is used as it is, with no network call."""
+    """Load from a folder or the hub. A cached copy is used as it is, and needs no network."""
     name = os.fspath(source)
     try:
         with quiet_transformers():
