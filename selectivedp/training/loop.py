@@ -1,7 +1,6 @@
 """The one training loop."""
 
-import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 
 import torch
@@ -10,7 +9,7 @@ from selectivedp.engine import Engine, Entropy, Privacy
 from selectivedp.training.ledger_store import LedgerStore
 from selectivedp.training.options import Options
 from selectivedp.training.phases import Phase
-from selectivedp.training.views import View
+from selectivedp.training.views import View, public_order
 
 
 def run_phase(
@@ -26,7 +25,7 @@ def run_phase(
     entropy, privacy = Entropy(options.secure_noise), None
     if planned.noise_multiplier:
         privacy = Privacy(options.max_grad_norm, planned.noise_multiplier, entropy)
-    shuffled = _shuffled(count, view.seed)
+    shuffled = public_order(count, view.seed)
     optimizer = torch.optim.Adam(engine.parameters.values(), phase.learning_rate, fused=True)
     store.open(planned)
     try:
@@ -44,13 +43,6 @@ def run_phase(
             on_step(step + 1, planned.steps)
     finally:
         optimizer.zero_grad()  # an interrupted step leaves a sum that has no noise yet
-
-
-def _shuffled(count: int, seed: int) -> Iterator[int]:
-    """Epochs of a public, seeded order, which has no tie to any private batch."""
-    stream = random.Random(seed)
-    while True:
-        yield from stream.sample(range(count), count)
 
 
 def _rate_share(step: int, steps: int) -> float:

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from selectivedp.accounting import Ledger, MissRate, default_delta
+from selectivedp.accounting import Ledger, Mechanism, MissRate, default_delta
 from selectivedp.attacks import Audit, Canary, audit_model, plant_canaries
 from selectivedp.detect import get_detector
 from selectivedp.detect.measure import DetectorScore, measure_detector
@@ -111,14 +111,16 @@ class JFTTrainer:
         count = len(self._plant(units)[0])
         phases = self._plan(count, miss_rate)
         start = time.perf_counter()
-        views = self._views(sample, phases, public)
-        seconds = (seconds + time.perf_counter() - start) * count / len(sample)
+        planned = [phase.mechanism for phase in phases]
+        views = self._views(sample, [replace(each, sample_rate=1) for each in planned], public)
+        reached = min(1.0, planned[0].steps * planned[0].sample_rate)
+        seconds = (seconds + reached * (time.perf_counter() - start)) * count / len(sample)
         for phase, view in zip(phases, views, strict=True):
             with engine_for(self.model, options, phase.train_embeddings) as engine:
                 unseen = len(self._corpus.unseen) / len(phases)
                 seconds += phase_seconds(engine, view, phase, unseen)
         earlier = model_ledger(self.model).entries
-        ledger = Ledger([*earlier, *(phase.mechanism for phase in phases)])
+        ledger = Ledger([*earlier, *planned])
         privacy = self._report(ledger, len(earlier), count, miss_rate, score)
         share = masked_share(chain.from_iterable(sample)) if self._redacts else None
         return DryRun(privacy, share, seconds)
@@ -135,7 +137,7 @@ class JFTTrainer:
         units, canaries = self._plant(units)
         reference = copy.deepcopy(self.model).cpu() if canaries else None
         phases = self._plan(len(units), miss_rate)
-        views = self._views(units, phases, public)
+        views = self._views(units, [phase.mechanism for phase in phases], public)
         del public
         store, self._owns_output = LedgerStore(self.model, self._output), True
         earlier = len(store.ledger.entries)
@@ -230,9 +232,9 @@ class JFTTrainer:
         return PublicModel(self.model, self.tokenizer) if needed else None
 
     def _views(
-        self, units: list[Unit], phases: list[Phase], public: PublicModel | None
+        self, units: list[Unit], planned: list[Mechanism], public: PublicModel | None
     ) -> list[View]:
-        planned, subset = [phase.mechanism for phase in phases], self._detect(self._corpus.subset)
+        subset = self._detect(self._corpus.subset)
         return build_views(
             planned, units, subset, self._encoder, public, self.options, self._progress
         )

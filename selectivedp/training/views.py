@@ -1,7 +1,7 @@
 """What a phase sees of each unit, as tokens."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
@@ -44,6 +44,13 @@ class View:
         return [list(chain.from_iterable(islice(records, len(unit)))) for unit in units]
 
 
+def public_order(count: int, seed: int) -> Iterator[int]:
+    """Epochs of units for the steps without noise: seeded, and with no tie to a private batch."""
+    stream = random.Random(seed)
+    while True:
+        yield from stream.sample(range(count), count)
+
+
 def build_views(
     phases: Sequence[Mechanism],
     units: Sequence[Unit],
@@ -64,29 +71,38 @@ def build_views(
         view = View(subset if by_user else units, encoder, replacer, options.seed)
         return [view.replaced(index, step=-1) for index in range(len(view.units))]
 
-    @cache
-    def screened() -> list[Unit]:
+    def screened(seen: list[Unit]) -> list[Unit]:
         assert public is not None
         with progress("Screening") as show:
-            return public.screen(redacted(), show)
+            return public.screen(seen, show)
+
+    all_screened = cache(lambda: screened(redacted()))
 
     @cache
     def view_of(phase: Mechanism) -> View:
         if phase.sees == "original":
             return View(units, encoder, None, options.seed)
         if phase.name in (CRT_PUBLIC, CRT_PRIVATE):
-            pairs = zip(redacted(), screened(), strict=True)
+            pairs = zip(redacted(), all_screened(), strict=True)
             seen = [route(*pair, private=phase.name == CRT_PRIVATE) for pair in pairs]
-        elif phase.name == SUBSET:
-            seen = redacted(by_user=True)
         else:
-            seen = screened() if phase.sees == "screened" else redacted()
+            seen = _reached(redacted(by_user=phase.name == SUBSET), phase, options.seed)
+            seen = screened(seen) if phase.sees == "screened" and phase.name != SUBSET else seen
         if public is not None and _is_filled(phase, options):
             with progress("Writing replacements") as show:
                 seen = public.fill(seen, options.seed, show)
         return View(seen, encoder, replacer, options.seed)
 
     return [view_of(phase) for phase in phases]
+
+
+def _reached(units: list[Unit], phase: Mechanism, seed: int) -> list[Unit]:
+    """Empty the units that a short noise-free phase will not get to, so that they cost nothing."""
+    visits = round(phase.sample_rate * len(units)) * phase.steps
+    if phase.noise_multiplier or visits >= len(units):
+        return units
+    reached = set(islice(public_order(len(units), seed), visits))
+    return [unit if index in reached else () for index, unit in enumerate(units)]
 
 
 def needs_public_model(phases: Sequence[Mechanism], options: Options) -> bool:

@@ -132,6 +132,19 @@ def test_noised_phases_leave_the_embeddings_alone_unless_asked(make_trainer, ask
         assert torch.equal(parameter, before[name]) == (is_embedding and not changes)
 
 
+def test_a_short_run_screens_only_the_units_that_it_reaches(make_trainer, steps, monkeypatch):
+    counts, real = [], PublicModel.screen
+
+    def screen(self, units, on_unit):
+        counts.append(sum(map(len, units)))
+        return real(self, units, on_unit)
+
+    monkeypatch.setattr(PublicModel, "screen", screen)
+    make_trainer(method="redacted", max_steps=2, batch_size=3).train()
+    assert counts == [6]
+    assert [[len(unit) > 0 for unit in step["units"]] for step in steps] == [[True] * 3] * 2
+
+
 def test_a_model_that_has_had_training_is_not_the_screen(make_trainer):
     unit = [Record("Thank you for your help.")]
     trainer = make_trainer(method="dpsgd")
