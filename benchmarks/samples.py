@@ -50,6 +50,7 @@ def main() -> None:
     }.items():
         count = sum(any((value in training) == known for value in values) for values in found)
         print(f"- with {kind}: {count}")
+    print("From the training text:", *{v for values in found for v in values if v in training})
 
 
 if __name__ == "__main__":

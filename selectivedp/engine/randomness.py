@@ -58,9 +58,13 @@ class Entropy:
 class _Keystream:
     def __init__(self) -> None:
         self._cipher = Cipher(algorithms.AES(os.urandom(32)), modes.CTR(bytes(16))).encryptor()
+        self._zeros = self._words = np.empty(0, dtype=np.int64)
 
     def words(self, count: int) -> np.ndarray:
-        """`count` uniform 64-bit integers."""
-        words = np.empty(count + 2, dtype=np.int64)  # the cipher wants a spare block
-        self._cipher.update_into(bytes(8 * count), words.data.cast("B"))
-        return words[:count]
+        """`count` uniform 64-bit integers, valid until the next call."""
+        if len(self._words) < count + 2:  # the cipher wants a spare block
+            self._zeros, self._words = np.zeros((2, count + 2), dtype=np.int64)
+        self._cipher.update_into(
+            self._zeros.data.cast("B")[: 8 * count], self._words.data.cast("B")
+        )
+        return self._words[:count]

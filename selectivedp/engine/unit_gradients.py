@@ -13,7 +13,7 @@ from torch import Tensor
 from selectivedp.engine.matmul import product, uses_onednn
 
 _CACHED = 1 << 25  # elements
-_BLOCK = 1 << 21  # elements of a product that a CPU adds to the total at a time
+_BLOCK = 1 << 22  # elements of a product that a CPU adds to the total at a time
 
 
 class Outer(NamedTuple):
