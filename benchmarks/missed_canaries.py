@@ -48,6 +48,7 @@ def main() -> None:
     parser.add_argument("train", type=Path, help="a slice from slices.py")
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--recipes", nargs="+", default=["untouched", "jft", "none"])
+    parser.add_argument("--pretrained-share", type=float)
     args = parser.parse_args()
 
     planted, canaries = plant_canaries([], shapes=SHAPES, detected=(False,), count=100, seed=0)
@@ -64,9 +65,8 @@ def main() -> None:
             if name not in ("none", "dpsgd"):
                 records = detect_records(records, "default")
             records += [record for [record] in planted]
-            JFTTrainer(
-                model, records, None, tokenizer, detector="supplied", **RECIPES[name]
-            ).train()
+            options = RECIPES[name] | {"pretrained_share": args.pretrained_share}
+            JFTTrainer(model, records, None, tokenizer, detector="supplied", **options).train()
         report(name, Scorer(model, tokenizer), canaries, past)
 
 

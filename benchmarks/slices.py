@@ -32,7 +32,7 @@ def main() -> None:
     for split in ("train", "test"):
         chats = load_records(args.data / f"abcd/fresh_{split}.jsonl")
         slices[f"abcd_{split}"] = [chat.text[:CHAT_CHARACTERS] for chat in chats]
-    slices["abcd_test"] = slices["abcd_test"][:300]  # settings were tuned on the last 100
+    slices["abcd_test"] = slices["abcd_test"][:300]  # settings were tuned on later ones
     for split, limit in WIKI_TOKENS.items():
         lines = load_records(args.data / f"wikitext2_raw/{split}.txt")
         slices[f"wiki_{split}"] = list(first_tokens((line.text.strip() for line in lines), limit))

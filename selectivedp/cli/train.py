@@ -71,6 +71,9 @@ def train(
     train_embeddings: Annotated[
         bool | None, typer.Option(help="By default only in phases without noise.")
     ] = None,
+    pretrained_share: Annotated[
+        float | None, option("--pretrained-share", "SHARE", "Starting weights to mix back in.")
+    ] = None,
     seed: TrainingSeed = 0,
     secure_noise: Annotated[
         bool, typer.Option("--secure-noise", help="Cryptographic noise on a GPU too.")
@@ -117,6 +120,7 @@ def train(
         max_steps=max_steps,
         max_length=max_length,
         train_embeddings=train_embeddings,
+        pretrained_share=pretrained_share,
         seed=seed,
         secure_noise=secure_noise,
         bf16=bf16,

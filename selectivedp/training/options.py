@@ -49,6 +49,7 @@ class Options:
     max_steps: int | None = None
     max_grad_norm: float = 1.0
     train_embeddings: bool | None = None
+    pretrained_share: float | None = None
     seed: int = 0
 
     audit: bool = False
@@ -76,6 +77,8 @@ class Options:
         for name in ("num_train_epochs", "learning_rate", "miss_rate"):
             _check_positive(name, getattr(self, name), Real)
         _check_positive("max_grad_norm", self.max_grad_norm or 0, Real)
+        if self.pretrained_share is not None and not 0 <= self.pretrained_share < 1:
+            raise InputError(f"pretrained_share is from 0 to below 1, not {self.pretrained_share}")
         if self.miss_rate is not None and self.miss_rate > 1:
             raise InputError(f"miss_rate is a share of at most 1, not {self.miss_rate}")
         if self.miss_rate is not None and self.labelled_sample is not None:

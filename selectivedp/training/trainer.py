@@ -32,6 +32,7 @@ from selectivedp.training.dry_run import SAMPLE_UNITS, DryRun, phase_seconds
 from selectivedp.training.evaluation import perplexity
 from selectivedp.training.ledger_store import LedgerStore, model_ledger
 from selectivedp.training.loop import run_phase
+from selectivedp.training.mixing import mixed_with_start
 from selectivedp.training.options import Options
 from selectivedp.training.phases import Phase, plan_phases
 from selectivedp.training.placement import engine_for, place, rate_scale
@@ -142,13 +143,8 @@ class JFTTrainer:
         store, self._owns_output = LedgerStore(self.model, self._output), True
         earlier = len(store.ledger.entries)
         metrics = self._metric("perplexity_before")
-        for number, (phase, view) in enumerate(zip(phases, views, strict=True), 1):
-            with (
-                engine_for(self.model, self.options, phase.train_embeddings) as engine,
-                self._progress(f"Phase {number} of {len(phases)}, {phase.mechanism.name}") as show,
-            ):
-                run_phase(engine, phase, view, store, self.options, show)
-            del engine  # its gradients are as large as the model
+        with mixed_with_start(self.model, phases, self.options.pretrained_share):
+            self._run(phases, views, store)
         metrics |= self._metric("perplexity_after")
         privacy = self._report(store.ledger, earlier, len(units), miss_rate, score, metrics)
         self._result = TrainResult(self.model, self.tokenizer, privacy, metrics)
@@ -182,6 +178,15 @@ class JFTTrainer:
             self.tokenizer.save_pretrained(folder)
             model.save_pretrained(folder)
         write_report(folder, self._result.privacy, self._result.audit)
+
+    def _run(self, phases: list[Phase], views: list[View], store: LedgerStore) -> None:
+        for number, (phase, view) in enumerate(zip(phases, views, strict=True), 1):
+            with (
+                engine_for(self.model, self.options, phase.train_embeddings) as engine,
+                self._progress(f"Phase {number} of {len(phases)}, {phase.mechanism.name}") as show,
+            ):
+                run_phase(engine, phase, view, store, self.options, show)
+            del engine  # its gradients are as large as the model
 
     def _plan(self, units: int, miss_rate: MissRate | None = None) -> list[Phase]:
         return plan_phases(

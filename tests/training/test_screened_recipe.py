@@ -163,3 +163,16 @@ def test_numbers_are_filled_where_no_digit_follows_a_space():
     unit = [marked("I have ", ("x", "NUMBER"), " cats.")]
     [[record]] = fill(tiny.gpt2(300).eval(), tokenizer, [unit])
     assert record.text.removeprefix("I have ")[0].isdigit()
+
+
+def test_a_quarter_of_the_starting_weights_is_mixed_back_in(make_trainer):
+    def change(**options):
+        trainer = make_trainer(
+            method="redacted", first_phase="plain", learning_rate=0.01, **options
+        )
+        before = torch.nn.utils.parameters_to_vector(trainer.model.parameters())
+        return torch.nn.utils.parameters_to_vector(trainer.train().model.parameters()) - before
+
+    whole = change(pretrained_share=0)
+    assert whole.abs().max() > 0.005
+    torch.testing.assert_close(change(), 0.75 * whole)
