@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -14,12 +14,11 @@ from typing import TextIO
 from selectivedp.detect import Detector, DetectorSpec, detect_units, get_detector
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, require_unused
+from selectivedp.progress import Update
 from selectivedp.records import Record, spans_detector
 from selectivedp.records.columns import Columns
 from selectivedp.records.load import read_records
 from selectivedp.records.spans_file import Outline, span_objects, write_side_file
-
-Progress = Callable[[int, int], object]  # records done, records in all
 
 
 def detect_file(
@@ -30,7 +29,7 @@ def detect_file(
     text_column: str | None = None,
     unit_column: str | None = None,
     secret_columns: Iterable[str] = (),
-    on_progress: Progress | None = None,
+    on_progress: Update | None = None,
 ) -> None:
     """Write a line of spans for each record. The same call continues an interrupted run."""
     job = Job.start(path, out, Columns.of(text_column, unit_column, secret_columns))
@@ -90,7 +89,7 @@ class Job:
 
     @contextmanager
     def detected(
-        self, detector: Detector, resumable: bool, on_progress: Progress | None
+        self, detector: Detector, resumable: bool, on_progress: Update | None
     ) -> Iterator[Path]:
         """Yield a finished spans file. Earlier lines are kept only if nothing has changed.
 

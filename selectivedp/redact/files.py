@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from selectivedp.detect import DetectorSpec, get_detector
-from selectivedp.detect.files import Job, Progress
+from selectivedp.detect.files import Job
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
+from selectivedp.progress import Update
 from selectivedp.records.columns import Columns
 from selectivedp.records.formats import DataFile, JsonFile, open_file
 from selectivedp.records.spans_file import check_spans_file, with_spans
@@ -27,7 +28,7 @@ def redact_file(
     text_column: str | None = None,
     unit_column: str | None = None,
     secret_columns: Iterable[str] = (),
-    on_progress: Progress | None = None,
+    on_progress: Update | None = None,
 ) -> Summary:
     """Copy a file with its secrets replaced, by masks unless another `replacer` is given.
 
@@ -43,7 +44,7 @@ def redact_file(
     if isinstance(source, JsonFile) and source.key is not None:
         summary.copied.update(source.document.keys() - {source.key})
 
-    def write(spans: Path, report: Progress | None) -> None:
+    def write(spans: Path, report: Update | None) -> None:
         rows = _rows(source, job, spans, replacer or Masks(), seed, summary, report)
         try:
             write_like(source, rows, job.draft)
@@ -68,7 +69,7 @@ def _rows(
     replacer: Replacer,
     seed: int,
     summary: Summary,
-    report: Progress | None,
+    report: Update | None,
 ) -> Iterator[RedactedRow]:
     records, last = with_spans(job.records(), spans), job.outline.last_records()
     replacements = {}

@@ -3,7 +3,7 @@
 import calendar
 import random
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from transformers import Cache
 from selectivedp.detect.screen import LABEL as SCREENED
 from selectivedp.devices import autocast
 from selectivedp.encoding import Encoder
+from selectivedp.progress import Update
 from selectivedp.records import Record, Unit
 from selectivedp.redact.view import replace_spans
 
@@ -75,9 +76,7 @@ class ModelFill:
         classes = _token_classes(encoder.tokenizer)
         self._is = {name: torch.tensor(fit, device=model.device) for name, fit in classes.items()}
 
-    def __call__(
-        self, units: Sequence[Unit], seed: int, on_row: Callable[[int, int], None]
-    ) -> list[Unit]:
+    def __call__(self, units: Sequence[Unit], seed: int, on_row: Update) -> list[Unit]:
         """The units with fills in place. Spans stay only where a fake is the better choice."""
         layouts = [[self._layout(record) for record in unit] for unit in units]
         windows = [

@@ -1,12 +1,13 @@
 """The user's data, split into the units that are trained on and those that are not."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from selectivedp.detect import DetectorSpec, detect_units
 from selectivedp.errors import InputError
+from selectivedp.progress import Update
 from selectivedp.records import (
     Record,
     Source,
@@ -66,9 +67,7 @@ def load_corpus(train: Source, evaluation: Source | None, options: Options) -> C
     )
 
 
-def detect(
-    units: Sequence[Unit], detector: DetectorSpec, on_unit: Callable[[int, int], None]
-) -> list[Unit]:
+def detect(units: Sequence[Unit], detector: DetectorSpec, on_unit: Update) -> list[Unit]:
     """The units with the detector's spans added."""
     marked: list[Unit] = []
     for unit in detect_units(units, detector):

@@ -1,16 +1,15 @@
 """Perplexity on text that was not trained on. It is outside the guarantee."""
 
-from collections.abc import Callable
-
 import torch
 
 from selectivedp.engine import Engine
+from selectivedp.progress import Update
 from selectivedp.training.views import View
 
 _UNITS_AT_A_TIME = 256
 
 
-def perplexity(engine: Engine, view: View, on_unit: Callable[[int, int], None]) -> float:
+def perplexity(engine: Engine, view: View, on_unit: Update) -> float:
     """Per token, over every token of the view, end-of-text tokens included."""
     loss, targets, count = 0.0, 0, len(view.units)
     for start in range(0, count, _UNITS_AT_A_TIME):

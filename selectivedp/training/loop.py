@@ -1,11 +1,11 @@
 """The one training loop."""
 
-from collections.abc import Callable
 from itertools import islice
 
 import torch
 
 from selectivedp.engine import Engine, Entropy, Privacy
+from selectivedp.progress import Update
 from selectivedp.training.ledger_store import LedgerStore
 from selectivedp.training.options import Options
 from selectivedp.training.phases import Phase
@@ -18,7 +18,7 @@ def run_phase(
     view: View,
     store: LedgerStore,
     options: Options,
-    on_step: Callable[[int, int], None],
+    on_step: Update,
 ) -> None:
     """Take a phase's steps, each entered in the ledger before it touches the data."""
     planned, count = phase.mechanism, len(view.units)

@@ -1,4 +1,4 @@
-"""Each method as a list of phases. The plan depends only on the options and the number of units."""
+"""Each method as a list of phases. The plan depends on the number of units, never on their text."""
 
 import math
 from collections.abc import Sequence

@@ -86,8 +86,9 @@ class JFTTrainer:
         self._encoder = Encoder(self.tokenizer, max_length_of(self.model, chosen.max_length))
         for name, records in self._corpus.sources.items():
             self._encoder.check(records, name)
-        phases = self._plan(count)
-        self._redacts = any(phase.mechanism.sees != "original" for phase in phases)
+        planned = [phase.mechanism for phase in self._plan(count)]
+        self._redacts = any(each.sees != "original" for each in planned)
+        self._needs_public = needs_public_model(planned, chosen)
         self._detector = None
         if self._redacts or chosen.audit or chosen.detector:
             self._detector = get_detector(chosen.detector_spec)
@@ -232,9 +233,7 @@ class JFTTrainer:
         )
 
     def _public_model(self) -> PublicModel | None:
-        phases = [phase.mechanism for phase in self._plan(len(self._corpus.train))]
-        needed = needs_public_model(phases, self.options)
-        return PublicModel(self.model, self.tokenizer) if needed else None
+        return PublicModel(self.model, self.tokenizer) if self._needs_public else None
 
     def _views(
         self, units: list[Unit], planned: list[Mechanism], public: PublicModel | None
