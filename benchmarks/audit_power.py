@@ -18,7 +18,12 @@ BASE = "distilbert/distilgpt2"
 RECIPES = {
     "untouched": None,
     "no-privacy": {"method": "none", "num_train_epochs": 2},
-    "redacted-plain": {"method": "redacted", "first_phase": "plain", "num_train_epochs": 2},
+    "redacted-plain": {
+        "method": "redacted",
+        "first_phase": "plain",
+        "num_train_epochs": 2,
+        "pretrained_share": 0,
+    },
 }
 
 
