@@ -7,16 +7,20 @@ from selectivedp.errors import DetectionError, InputError, SelectiveDPError, Uns
 from selectivedp.spans import Span
 
 if TYPE_CHECKING:
+    from selectivedp.recurrent import RecurrentLM
     from selectivedp.report import PrivacyReport
     from selectivedp.training.compare import compare
-    from selectivedp.training.trainer import JFTTrainer, TrainResult
+    from selectivedp.training.result import TrainResult
+    from selectivedp.training.trainer import JFTTrainer, SelectiveDPSGDTrainer
 
 __all__ = [
     "DetectionError",
     "InputError",
     "JFTTrainer",
     "PrivacyReport",
+    "RecurrentLM",
     "SelectiveDPError",
+    "SelectiveDPSGDTrainer",
     "Span",
     "TrainResult",
     "UnsupportedModelError",
@@ -25,7 +29,9 @@ __all__ = [
 
 _LAZY = {
     "JFTTrainer": "selectivedp.training.trainer",
-    "TrainResult": "selectivedp.training.trainer",
+    "SelectiveDPSGDTrainer": "selectivedp.training.trainer",
+    "TrainResult": "selectivedp.training.result",
+    "RecurrentLM": "selectivedp.recurrent",
     "compare": "selectivedp.training.compare",
     "PrivacyReport": "selectivedp.report",
 }

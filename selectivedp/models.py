@@ -1,5 +1,6 @@
 """Loading a language model and its tokenizer."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,11 +10,14 @@ from typing import Any
 
 import torch
 import transformers
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from selectivedp.encoding import DEFAULT_MAX_LENGTH
-from selectivedp.errors import InputError, UnsupportedModelError
+from selectivedp.errors import InputError
 from selectivedp.files import StrPath
+from selectivedp.recurrent import RecurrentLM, read_config
+
+_PUBLIC_TOKENIZER, _BYTES = "distilbert/distilgpt2", 256
 
 
 @contextmanager
@@ -31,16 +35,23 @@ def quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_model(model: StrPath | torch.nn.Module, tokenizer: Any = None) -> tuple[Any, Any]:
-    """A causal model and its tokenizer, each from a hub name, a folder or an object.
+def load_model(
+    model: StrPath | torch.nn.Module,
+    tokenizer: Any = None,
+    auto_class: Any = AutoModelForCausalLM,
+    **options: Any,
+) -> tuple[Any, Any]:
+    """A model, causal by default, and its tokenizer, each from a hub name, a folder or an object.
 
     Weights load in float32, since small updates vanish in half precision.
     """
     loaded: Any = model
-    if not isinstance(model, torch.nn.Module):
-        loaded = from_pretrained(AutoModelForCausalLM, model, "model", dtype=torch.float32)
-    elif not hasattr(model, "config"):
-        raise UnsupportedModelError(f"{type(model).__name__} is not a transformers model")
+    if isinstance(model, torch.nn.Module):
+        loaded = model if hasattr(model, "save_pretrained") else RecurrentLM(model)
+    elif read_config(model):
+        loaded = RecurrentLM.from_pretrained(model)
+    else:
+        loaded = from_pretrained(auto_class, model, "model", dtype=torch.float32, **options)
     if tokenizer is None:
         tokenizer = loaded.config.name_or_path
         if not tokenizer:
@@ -55,9 +66,24 @@ def load_model(model: StrPath | torch.nn.Module, tokenizer: Any = None) -> tuple
     return loaded, tokenizer
 
 
+def public_tokenizer(size: int) -> Any:
+    """GPT-2's tokenizer, cut to its first `size` entries, which are its commonest."""
+    full = from_pretrained(AutoTokenizer, _PUBLIC_TOKENIZER, "tokenizer")
+    if not _BYTES < size <= len(full):
+        raise InputError(f"vocab_size must be from {_BYTES + 1} to {len(full)}, not {size}")
+    vocab = {token: index for token, index in full.get_vocab().items() if index < size - 1}
+    merges = json.loads(full.backend_tokenizer.to_str())["model"]["merges"]
+    kept = [(left, right) for left, right in merges if left + right in vocab]
+    return type(full)(vocab=vocab | {full.eos_token: size - 1}, merges=kept)
+
+
 def max_length_of(model: Any, chosen: int | None = None) -> int:
     """The tokens in a chunk: as chosen, or a default that the model can read."""
     limit = getattr(model.config, "max_position_embeddings", None)
+    embeddings = getattr(getattr(model, "base_model", None), "embeddings", None)
+    reserved = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+    if limit and reserved is not None:  # RoBERTa's positions start after its padding id
+        limit -= reserved + 1
     if chosen and limit and chosen > limit:
         raise InputError(f"max_length is {chosen}, but the model reads at most {limit} tokens")
     return chosen or min(DEFAULT_MAX_LENGTH, limit or DEFAULT_MAX_LENGTH)
@@ -70,7 +96,10 @@ def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any)
         with quiet_transformers():
             load = partial(auto_class.from_pretrained, name, trust_remote_code=False, **options)
             cached: dict[str, Any] = {"local_files_only": True}
-            if auto_class is not AutoTokenizer:  # a model's search for an adapter has its own flag
+            if auto_class not in (
+                AutoTokenizer,
+                AutoConfig,
+            ):  # a model's search for an adapter has its own flag
                 cached["adapter_kwargs"] = dict(cached)
             with suppress(Exception):
                 return load(**cached)
@@ -79,7 +108,7 @@ def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any)
         if name.startswith((".", os.sep)) and not Path(name).exists():
             reason = "no such folder"
         elif "Unrecognized configuration class" in str(error):
-            reason = "it is not a causal language model"
+            reason = f"{auto_class.__name__} does not take this kind of model"
         else:
             reason = str(error).strip().partition("\n")[0]
         raise InputError(f"cannot load a {what} from {name}: {reason}") from error

@@ -4,13 +4,25 @@ import torch
 from torch.nn import functional as F
 
 
+def example_loss(model, example):
+    inputs = {name: torch.tensor([value]) for name, value in example.items()}
+    labels = inputs.pop("labels")
+    if not hasattr(model, "config"):
+        logits = model(inputs["input_ids"])[0]
+    elif model.config.is_encoder_decoder and labels.dim() == 2:
+        return F.cross_entropy(model(**inputs, labels=labels).logits[0], labels[0], reduction="sum")
+    else:
+        logits = model(**inputs).logits
+    if labels.dim() == 1:
+        return F.cross_entropy(logits, labels)
+    return F.cross_entropy(logits[0, :-1], labels[0, 1:], reduction="sum")
+
+
 def unit_gradient(model, unit):
     parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
     total = {name: torch.zeros_like(p) for name, p in parameters.items()}
     for example in unit:
-        logits = model(input_ids=torch.tensor([example["input_ids"]])).logits[0]
-        targets = torch.tensor(example["labels"][1:], dtype=torch.long)
-        loss = F.cross_entropy(logits[:-1], targets, reduction="sum")
+        loss = example_loss(model, example)
         grads = torch.autograd.grad(loss, list(parameters.values()), materialize_grads=True)
         for name, grad in zip(parameters, grads, strict=True):
             total[name] += grad

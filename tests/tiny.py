@@ -1,10 +1,14 @@
 """Small real models with random weights, shared by the tests."""
 
 import functools
-import json
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, LlamaConfig
+import transformers
+from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig
+
+from selectivedp.models import public_tokenizer
+
+END = 2
 
 
 def gpt2(vocab_size=50, seed=0, **options):
@@ -29,14 +33,27 @@ def llama(vocab_size=50, seed=0, **options):
     return AutoModelForCausalLM.from_config(LlamaConfig(vocab_size=vocab_size, **(sizes | options)))
 
 
+def stock(family, task="causal", vocab_size=50, **options):
+    """Any transformers family, two layers deep, in evaluation mode."""
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes |= {
+        "gpt2": {},
+        "distilbert": {"hidden_dim": 48},
+        "t5": {"d_ff": 48, "d_kv": 8, "num_decoder_layers": 2, "decoder_start_token_id": 1},
+        "bart": {"decoder_layers": 2, "decoder_attention_heads": 4}
+        | {"encoder_ffn_dim": 48, "decoder_ffn_dim": 48},
+    }.get(family, {"intermediate_size": 48, "num_key_value_heads": 2})
+    tokens = {"vocab_size": vocab_size, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": END}
+    config = transformers.AutoConfig.for_model(family, **(sizes | tokens | options))
+    config.num_labels = options.get("num_labels", 3)
+    auto = {"causal": "CausalLM", "seq2seq": "Seq2SeqLM"}.get(task, "SequenceClassification")
+    torch.manual_seed(0)
+    return getattr(transformers, f"AutoModelFor{auto}").from_config(config).eval()
+
+
 @functools.cache
 def tokenizer(size=1024):
-    """GPT-2's public tokenizer, cut to its first `size` entries so that models train quickly."""
-    full = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
-    vocab = {token: index for token, index in full.get_vocab().items() if index < size - 1}
-    merges = json.loads(full.backend_tokenizer.to_str())["model"]["merges"]
-    kept = [(left, right) for left, right in merges if left + right in vocab]
-    return type(full)(vocab=vocab | {full.eos_token: size - 1}, merges=kept)
+    return public_tokenizer(size)
 
 
 def save_language_model(folder, **options):

@@ -14,9 +14,15 @@ MIN_NOISE, MAX_NOISE = 0.05, 1e5
 _LIGHT_EPSILON = 0.5
 
 
-def calibrate_noise(target_epsilon: float, delta: float, sample_rate: float, steps: int) -> float:
-    """The noise multiplier whose add/remove epsilon is just within the target."""
-    return _meet(target_epsilon, _add_remove(delta, sample_rate, steps))
+def calibrate_noise(
+    target_epsilon: float,
+    delta: float,
+    sample_rate: float,
+    steps: int,
+    others: Sequence[Mechanism] = (),
+) -> float:
+    """The noise multiplier whose add/remove epsilon, with `others`, is just within the target."""
+    return _meet(target_epsilon, _add_remove(delta, sample_rate, steps, others))
 
 
 def light_noise(
@@ -65,9 +71,11 @@ def calibrate_missed(
     return _meet(target, figure)
 
 
-def _add_remove(delta: float, sample_rate: float, steps: int) -> Callable[[float], float]:
+def _add_remove(
+    delta: float, rate: float, steps: int, others: Sequence[Mechanism] = ()
+) -> Callable[[float], float]:
     check_steps(steps, least=1)
-    return lambda noise: epsilon([Mechanism("", "original", sample_rate, noise, steps)], delta)
+    return lambda noise: epsilon([Mechanism("", "original", rate, noise, steps), *others], delta)
 
 
 def _meet(target: float, figure: Callable[[float], float]) -> float:

@@ -44,7 +44,7 @@ class Mechanism:
 
 
 class Ledger:
-    """Mechanisms in the order in which they ran. Entries are only ever added to."""
+    """Mechanisms in the order in which they began. Entries are only ever added to."""
 
     def __init__(self, entries: Iterable[Mechanism] = ()) -> None:
         self._entries = list(entries)
@@ -57,13 +57,13 @@ class Ledger:
         """Start an entry at 0 steps."""
         self._entries.append(Mechanism(name, sees, sample_rate, noise_multiplier, 0))
 
-    def reserve(self, steps: int = 1) -> None:
-        """Count steps in the last entry. Call this, and store the ledger, before taking them."""
+    def reserve(self, steps: int = 1, entry: int = -1) -> None:
+        """Count steps in an entry. Call this, and store the ledger, before taking them."""
         check_steps(steps, least=1)
         if not self._entries:
             raise RuntimeError("open a ledger entry before reserving steps")
-        last = self._entries[-1]
-        self._entries[-1] = replace(last, steps=last.steps + steps)
+        counted = self._entries[entry]
+        self._entries[entry] = replace(counted, steps=counted.steps + steps)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, "entries": [asdict(e) for e in self._entries]}

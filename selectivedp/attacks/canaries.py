@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from selectivedp.errors import InputError
-from selectivedp.records import Record, Unit
+from selectivedp.records import Computed, Record, Unit
 from selectivedp.spans import Span
 
 SHAPES = ("digits", "spelled", "letters", "name", "passphrase", "email")
@@ -70,7 +70,7 @@ def plant_canaries(
     count: int | None = None,
     shapes: Sequence[str] | dict[str, Shape] = SHAPES,
     detected: Sequence[bool] = (True, False),
-) -> tuple[list[Unit], list[Canary]]:
+) -> tuple[Sequence[Unit], list[Canary]]:
     """The units, whose secrets are already detected, with canaries after them; and the canaries.
 
     There are `count` canaries for each number of copies and each of `detected`, and they take
@@ -98,8 +98,12 @@ def plant_canaries(
             kinds, rng.sample(openings, len(kinds)), itertools.cycle(spaces.items())
         )
     ]
-    planted = ([canary.record()] for canary in canaries for _ in range(canary.copies))
-    return [*units, *planted], canaries
+    planted = [[canary.record()] for canary in canaries for _ in range(canary.copies)]
+
+    def unit(index: int) -> Unit:
+        return units[index] if index < len(units) else planted[index - len(units)]
+
+    return Computed(len(units) + len(planted), unit), canaries
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from selectivedp.attacks.trie import Trie
 from selectivedp.devices import autocast, has_fast_bf16
 from selectivedp.engine.forward import tuned
+from selectivedp.engine.head import centred
 from selectivedp.errors import InputError
 from selectivedp.models import quiet_transformers
 
@@ -66,11 +67,10 @@ class Runner:
         self._can_pack = agrees(self._packed)  # not with recurrence or ALiBi
         head = getattr(model, "get_output_embeddings", lambda: None)()
         if bf16 and type(head) is nn.Linear and head.weight.dtype == torch.float32:
-            # GPT-2's logits sit near -100, where bfloat16 has steps of 0.5. Softmax ignores a
-            # shift, so centre them, unless the model caps its logits first.
-            weight = head.weight.detach() - head.weight.detach().mean(0)
-            self._centred = nn.Parameter(weight)
-            self._centred = nn.Parameter(weight.bfloat16()) if agrees(self._plain) else None
+            # Centred for bfloat16, unless the model caps its logits first.
+            self._centred = nn.Parameter(centred(head.weight, torch.float32))
+            fits = agrees(self._plain)
+            self._centred = nn.Parameter(self._centred.detach().bfloat16()) if fits else None
 
     def score(self, trie: Trie, standardise: bool = False) -> NodeScores:
         packs = self._can_pack and self._reach - trie.paths.shape[1] >= 16

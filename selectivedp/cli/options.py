@@ -32,7 +32,9 @@ DetectorName = Annotated[
     str | None,
     typer.Option("--detector", metavar="NAME", help="What marks secrets. [default: default]"),
 ]
-ModelName = Annotated[str, option("--model", "NAME", "A causal model's hub name or folder.")]
+ModelName = Annotated[
+    str, option("--model", "NAME", "A hub name or a folder; to train, also lstm or gru.")
+]
 Epsilon = Annotated[float, typer.Option(help="The target for the figure `detected`.")]
 Delta = Annotated[float | None, option("--delta", "D", "1e-6, and less past 100,000 units.")]
 EvalFile = Annotated[Path | None, option("--eval", "FILE", "Unseen data, for perplexity.")]

@@ -25,6 +25,12 @@ from selectivedp.cli.options import (
 )
 
 _PER_PHASE = "Give it once for all phases, or once for each."
+_METHODS = (
+    "jft, selective-dpsgd, crt, dpsgd, redacted or none. "
+    "By default jft, and selective-dpsgd for lstm and gru."
+)
+_TASKS = "causal, chat (replies only), classification or seq2seq. By default the model's own."
+_NEW = "Of a new lstm or gru"
 
 
 @app.command()
@@ -32,7 +38,8 @@ def train(
     file: DataFile,
     model: ModelName,
     out: Annotated[Path | None, option("--out", "DIR", "A new or empty folder.")] = None,
-    method: Annotated[str, typer.Option(help="jft, crt, dpsgd, redacted or none.")] = "jft",
+    method: Annotated[str | None, option("--method", "NAME", _METHODS)] = None,
+    task: Annotated[str | None, option("--task", "NAME", _TASKS)] = None,
     epsilon: Epsilon = 3.0,
     delta: Delta = None,
     first_phase: Annotated[
@@ -50,6 +57,15 @@ def train(
     eval_file: EvalFile = None,
     holdout: Holdout = 0.0,
     text_column: TextColumn = None,
+    label_column: Annotated[
+        str | None, option("--label-column", "COLUMN", "A classifier's classes; label.")
+    ] = None,
+    pair_column: Annotated[
+        str | None, option("--pair-column", "COLUMN", "A classifier's second text.")
+    ] = None,
+    target_column: Annotated[
+        str | None, option("--target-column", "COLUMN", "What a seq2seq model writes; target.")
+    ] = None,
     unit_column: UnitColumn = None,
     secret_columns: SecretColumns = "",
     detector: DetectorName = None,
@@ -69,12 +85,32 @@ def train(
     max_steps: MaxSteps = None,
     max_length: Annotated[int | None, option("--max-length", "N", "Tokens in a chunk.")] = None,
     train_embeddings: Annotated[
-        bool | None, typer.Option(help="By default only in phases without noise.")
+        bool | None, typer.Option(help="By default only those of a recurrent model.")
     ] = None,
     pretrained_share: Annotated[
         float | None, option("--pretrained-share", "SHARE", "Starting weights to mix back in.")
     ] = None,
+    lora_rank: Annotated[int | None, option("--lora-rank", "N", "Train a LoRA adapter.")] = None,
+    gradient_checkpointing: Annotated[
+        bool, typer.Option("--gradient-checkpointing", help="Compute blocks twice, to save memory.")
+    ] = False,
+    state: Annotated[
+        str | None, option("--state", "NAME", "In selective-dpsgd: free, the default, or noised.")
+    ] = None,
+    tokenizer: Annotated[
+        str | None, option("--tokenizer", "NAME", "A public one, in place of the model's.")
+    ] = None,
+    hidden_size: Annotated[int | None, option("--hidden-size", "N", f"{_NEW}; 256.")] = None,
+    num_layers: Annotated[int | None, option("--num-layers", "N", f"{_NEW}; 1.")] = None,
+    vocab_size: Annotated[int | None, option("--vocab-size", "N", f"{_NEW}; 8192.")] = None,
+    tie_embeddings: Annotated[bool | None, typer.Option(help=f"{_NEW}; tied.")] = None,
     seed: TrainingSeed = 0,
+    save_steps: Annotated[
+        int | None, option("--save-steps", "N", "Steps between checkpoints; else about a minute.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the run that was interrupted in --out.")
+    ] = False,
     secure_noise: Annotated[
         bool, typer.Option("--secure-noise", help="Cryptographic noise on a GPU too.")
     ] = False,
@@ -89,51 +125,30 @@ def train(
     ] = False,
 ) -> None:
     """Fine-tune a model privately, and write it with its guarantee."""
+    options = dict(locals())  # most have the names that the trainer gives them
+
     from selectivedp.errors import InputError
+    from selectivedp.processes import Processes
+    from selectivedp.recurrent import CELLS, read_config
+    from selectivedp.training.options import SELECTIVE
     from selectivedp.training.trainer import JFTTrainer
 
     if out is None and not dry_run:
         raise InputError("say where the model goes, with --out DIR")
-    trainer = JFTTrainer(
-        model,
-        file,
-        eval_file,
-        method=method,
-        epsilon=epsilon,
-        delta=delta,
-        first_phase=first_phase,
-        screened_dataset=screened,
-        missed_epsilon=missed_epsilon,
-        missed_amplified_epsilon=missed_amplified_epsilon,
-        holdout=holdout,
-        text_column=text_column,
-        unit_column=unit_column,
-        secret_columns=split_names(secret_columns),
-        detector=detector,
-        spans=spans,
-        replacement=replacement,
-        labelled_sample=labelled_sample,
-        miss_rate=miss_rate,
-        batch_size=_per_phase(batch_size),
-        num_train_epochs=_per_phase(epochs),
-        learning_rate=_per_phase(learning_rate),
-        max_steps=max_steps,
-        max_length=max_length,
-        train_embeddings=train_embeddings,
-        pretrained_share=pretrained_share,
-        seed=seed,
-        secure_noise=secure_noise,
-        bf16=bf16,
-        audit=audit,
-        output_dir=out,
-    )
-    if dry_run:
-        print(trainer.dry_run())
-        return
-    result = trainer.train()
-    trainer.save_model()
-    print(result)
-    print(f"\nSaved to {out}")
+    for name in ("file", "eval_file", "out", "screened", "epochs", "resume", "dry_run"):
+        del options[name]
+    options |= {
+        "method": method or (SELECTIVE if model in CELLS or read_config(model) else "jft"),
+        "screened_dataset": screened,
+        "secret_columns": split_names(secret_columns),
+        "batch_size": _per_phase(batch_size),
+        "num_train_epochs": _per_phase(epochs),
+        "learning_rate": _per_phase(learning_rate),
+    }
+    trainer = JFTTrainer(train_dataset=file, eval_dataset=eval_file, output_dir=out, **options)
+    shown = trainer.dry_run() if dry_run else f"{trainer.train(resume)}\n\nSaved to {out}"
+    if Processes.join().leads:
+        print(shown)
 
 
 def _per_phase(values: list[Any] | None) -> Any:

@@ -33,9 +33,10 @@ _CHAT_PROMPT = (
 )
 _STAND_IN = "..."  # what the model reads in place of a mask
 _HOLE = "\ufffc"  # a span, in a masked text
+_ESCAPED = regex.compile(r" @([-,.])@ ")  # as Moses and WikiText write a mark inside a word
 # Words, masks, and signs other than ordinary punctuation.
 _ITEM = regex.compile(
-    rf"{WORD.pattern}|{_HOLE}|[^\p{{L}}\p{{N}}\s{_HOLE}]{{4,}}(?<![.!?]{{4}})"
+    rf"{_ESCAPED.pattern}(*SKIP)(*FAIL)|{WORD.pattern}|{_HOLE}|[^\p{{L}}\p{{N}}\s{_HOLE}]{{4,}}(?<![.!?]{{4}})"
     rf"|[^\p{{L}}\p{{N}}\s{_HOLE}.,;:!?'\"()/\p{{Pd}}\p{{Pi}}\p{{Pf}}]+"
 )
 _SENTENCE_END = regex.compile(r"[.!?]\s")
@@ -131,7 +132,7 @@ def _pieces(record: Record) -> Iterator[tuple[_Piece, list[Span]]]:
         spans: list[Span] = []
         is_chat, position = line.has_role or bool(record.turns), line.open
         for item in _ITEM.finditer(text, line.open, line.end):
-            gap = text[position : item.start()]
+            gap = _ESCAPED.sub(r"\1", text[position : item.start()])
             if _SENTENCE_END.search(gap) and item[0][0].isupper() and words:
                 yield _Piece(is_chat, tuple(words)), spans
                 words, spans = [], []

@@ -1,73 +1,59 @@
 """Sorting a batch by length and cutting it into micro-batches with little padding."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import torch
 from torch import Tensor
-
-from selectivedp.errors import InputError
 
 IGNORED = -100
 
-Examples = Sequence[Mapping[str, Any]]
-
 
 class Row(NamedTuple):
-    """The tokens that a causal model reads, and the token that should follow each."""
+    """What a model reads and predicts of one example, and the `size` of that in tokens.
+
+    `types` are a pair's segment ids, and `state` is where a recurrent model starts.
+    """
 
     inputs: Sequence[int]
     targets: Sequence[int]
+    size: int
+    types: Sequence[int] = ()
+    state: Tensor | None = None
 
 
 class Pass(NamedTuple):
-    """One forward pass, (rows, time). Each of `units` units owns as many consecutive rows."""
+    """One forward pass. Each of `units` units owns as many consecutive rows."""
 
-    inputs: Tensor
-    targets: Tensor
+    rows: list[Row]
     units: int
-
-
-def to_rows(examples: Examples) -> list[Row]:
-    """The examples that have something to predict, longest first."""
-    rows = []
-    for example in examples:
-        ids, labels = example["input_ids"], example["labels"]
-        if isinstance(labels, int) or len(labels) != len(ids):
-            raise InputError("a causal model's example needs one label for each of its input_ids")
-        if any(label != IGNORED for label in labels[1:]):
-            rows.append(Row(ids[:-1], labels[1:]))
-    return sorted(rows, key=lambda row: -len(row.inputs))
 
 
 def micro_batches(units: list[list[Row]], budget: int) -> Iterator[list[list[Row]]]:
     """Groups of similar units within `budget` padded tokens; a larger unit is left alone."""
     units = sorted(filter(None, units), key=lambda unit: (len(unit), tokens(unit)), reverse=True)
-    shapes = [[len(row.inputs) for row in unit] for unit in units]
+    shapes = [[row.size for row in unit] for unit in units]
     return (units[group] for group in _groups(shapes, budget))
 
 
 def passes(units: list[list[Row]], budget: int) -> Iterator[Pass]:
-    """Lay a micro-batch out as rectangles: the units' longest rows together, then the next."""
-    blanks = [Row(unit[0].inputs[:1], [IGNORED]) for unit in units]
+    """Lay a micro-batch out as rectangles: the units' longest rows together, then the next.
+
+    A unit that has run out of rows repeats its shortest, with nothing to predict.
+    """
+    blanks = [unit[-1]._replace(targets=[IGNORED]) for unit in units if unit]
     slots = [
         [row or blank for row, blank in zip(slot, blanks, strict=True)]
         for slot in zip_longest(*units)
     ]
-    widths = [[max(len(row.inputs) for row in slot)] * len(units) for slot in slots]
+    widths = [[max(row.size for row in slot)] * len(units) for slot in slots]
     for group in _groups(widths, budget):
-        rows = [row for unit in zip(*slots[group], strict=True) for row in unit]
-        width = widths[group.start][0]
-        # Rows are padded with a token of their own, so that no other can make them non-finite.
-        inputs = [[*ids, *[ids[0]] * (width - len(ids))] for ids, _ in rows]
-        targets = [[*labels, *[IGNORED] * (width - len(labels))] for _, labels in rows]
-        yield Pass(torch.tensor(inputs), torch.tensor(targets), len(units))
+        yield Pass([row for unit in zip(*slots[group], strict=True) for row in unit], len(units))
 
 
 def tokens(rows: Sequence[Row]) -> int:
     """How many tokens the model reads in these rows."""
-    return sum(len(row.inputs) for row in rows)
+    return sum(row.size for row in rows)
 
 
 def _groups(shapes: list[list[int]], budget: int) -> Iterator[slice]:

@@ -1,48 +1,84 @@
-"""Calling a stock transformers model, with its own settings chosen for speed."""
+"""A stock model's own settings, chosen for speed and undone afterwards."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
 
 # cuDNN attention plans anew for each shape, and every micro-batch has its own.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
+Context = AbstractContextManager[Any]
 
-def logits_of(model: nn.Module, inputs: Tensor, dtype: torch.dtype | None) -> Tensor:
-    """Run a causal model. Padding is on the right, where no real token attends to it."""
-    # A CPU's fused bfloat16 attention is several times slower than plain products on short rows.
-    short = inputs.is_cpu and dtype is not None and inputs.shape[1] <= 256
-    with (
-        torch.autocast(inputs.device.type, torch.bfloat16, enabled=dtype is not None),
-        sdpa_kernel([SDPBackend.MATH] if short else _ATTENTION),
-    ):
-        mask = torch.ones_like(inputs)
-        return model(input_ids=inputs, attention_mask=mask, use_cache=False).logits
+
+@contextmanager
+def swapped(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+def attention_kernels(device: torch.device, dtype: torch.dtype | None, width: int) -> Context:
+    """A CPU's fused bfloat16 attention is several times slower than products on short rows."""
+    short = device.type == "cpu" and dtype is not None and width <= 256
+    return sdpa_kernel([SDPBackend.MATH] if short else _ATTENTION)
 
 
 @contextmanager
 def tuned(model: nn.Module) -> Iterator[None]:
-    """Equivalent, faster settings, undone on exit.
-
-    GPT-2's eight-operation GELU gives way to torch's fused one. Gradient checkpointing is off:
-    the tape keeps each layer's input anyway, and micro-batches bound the memory.
-    """
+    """GPT-2's eight-operation GELU gives way to torch's, and only `checkpointed` checkpoints."""
     with ExitStack() as stack:
-
-        def swap(owner: nn.Module, name: str, value: object) -> None:
-            stack.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-
         for module in list(model.modules()):
             if getattr(module, "gradient_checkpointing", False) is True:
-                swap(module, "gradient_checkpointing", False)
+                stack.enter_context(swapped(module, "gradient_checkpointing", False))
             for name, child in list(module.named_children()):
                 if type(child).__name__ == "NewGELUActivation":
-                    swap(module, name, nn.GELU(approximate="tanh"))
+                    stack.enter_context(swapped(module, name, nn.GELU(approximate="tanh")))
         allow = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp  # it governs the CPU too
         stack.callback(allow, torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed())
         allow(True)
+        yield
+
+
+def checkpointing_layers(model: nn.Module) -> list[nn.Module]:
+    """The blocks for which the user has turned on transformers' gradient checkpointing."""
+    return [
+        module
+        for module in model.modules()
+        if getattr(module, "gradient_checkpointing", False) is True
+        and any(kind.__name__ == "GradientCheckpointingLayer" for kind in type(module).__mro__)
+    ]
+
+
+@contextmanager
+def checkpointed(layers: list[nn.Module], replay: Callable[[], Context]) -> Iterator[None]:
+    """Have these blocks computed again in the backward pass, inside `replay()`.
+
+    transformers checkpoints only a block in training mode, so each is in it until it starts.
+    """
+
+    def run(layer: nn.Module, training: bool, function: Any, *args: Any, **kwargs: Any) -> Any:
+        def block(*args: Any, **kwargs: Any) -> Any:
+            with swapped(layer, "training", training):
+                return function(*args, **kwargs)
+
+        def contexts() -> tuple[Context, Context]:
+            return nullcontext(), replay()
+
+        return checkpoint(block, *args, use_reentrant=False, context_fn=contexts, **kwargs)
+
+    with ExitStack() as stack:
+        for layer in layers:
+            function = partial(run, layer, layer.training)
+            stack.enter_context(swapped(layer, "_gradient_checkpointing_func", function))
+            stack.enter_context(swapped(layer, "gradient_checkpointing", True))
+            stack.enter_context(swapped(layer, "training", True))
         yield

@@ -1,19 +1,25 @@
 """The one place where gradients are clipped, summed, noised and divided."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from selectivedp.engine.batching import Examples, micro_batches, to_rows
-from selectivedp.engine.forward import tuned
+from selectivedp.engine.batching import Row, micro_batches
+from selectivedp.engine.calls import Examples
+from selectivedp.engine.forward import checkpointing_layers, swapped, tuned
 from selectivedp.engine.probe import probe
 from selectivedp.engine.randomness import Entropy
-from selectivedp.engine.step import Step, Totals
-from selectivedp.errors import InputError
+from selectivedp.engine.step import Step, Totals, clip_factors
+from selectivedp.errors import InputError, SelectiveDPError
+from selectivedp.processes import Processes
+
+_FEWEST_TOKENS = 16
 
 
 @dataclass(frozen=True)
@@ -30,27 +36,48 @@ class Privacy:
         if not 0 <= self.noise_multiplier < math.inf:
             raise InputError(f"noise_multiplier must be 0 or more, not {self.noise_multiplier}")
 
+    def add_noise(self, tensor: Tensor) -> None:
+        if self.noise_multiplier > 0:
+            self.entropy.add_noise(tensor, self.noise_multiplier * self.max_grad_norm)
+
+
+class Score(NamedTuple):
+    """The summed cross-entropy of some targets, and how many of them the model found likeliest."""
+
+    loss: float
+    targets: int
+    correct: int
+
 
 class Engine:
-    """Gradients of a causal model's summed cross-entropy, clipped exactly by privacy unit.
+    """Gradients of a model's summed cross-entropy, clipped exactly by privacy unit.
 
-    `bf16` runs matrix products in bfloat16. `micro_batch_tokens` bounds a forward pass, and by
-    default follows from the model's size and the device. Both change nothing but rounding.
+    `bf16` runs matrix products in bfloat16. `micro_batch_tokens` bounds a forward pass; by default
+    it follows from the model's size and the device, and it is halved if memory runs out. Both
+    change nothing but rounding. `frozen` parameters are not trained by this engine. With several
+    `processes`, each passes its own units, and all get the same result.
     """
 
     def __init__(
-        self, model: nn.Module, *, bf16: bool = False, micro_batch_tokens: int | None = None
+        self,
+        model: nn.Module,
+        *,
+        bf16: bool = False,
+        micro_batch_tokens: int | None = None,
+        frozen: Collection[Tensor] = (),
+        processes: Processes = Processes(),  # noqa: B008 (immutable)
     ) -> None:
-        self.model = model
-        self.parameters: dict[str, Tensor] = {
-            name: p for name, p in model.named_parameters() if p.requires_grad
-        }
-        self._dtype = torch.bfloat16 if bf16 else None
-        with tuned(model):
-            self._head_layer, self.slow_parameters = probe(model, self.parameters, self._dtype)
-        self.device = next(iter(self.parameters.values())).device
+        self.model, self.processes = model, processes
+        self._frozen, self._dtype = set(frozen), torch.bfloat16 if bf16 else None
+        self._checkpointing = checkpointing_layers(model)
+        with self._prepared():
+            self.parameters: dict[str, Tensor] = {
+                name: p for name, p in model.named_parameters() if p.requires_grad
+            }
+            self._findings = probe(model, self.parameters, self._dtype)
+        self.slow_parameters, self.device = self._findings.slow, self._findings.call.device
         self._budget = micro_batch_tokens or self._affordable_tokens()
-        self._totals: Totals = {}
+        self._flat: Tensor | None = None
 
     def gradient(
         self, units: Sequence[Examples], divisor: float, privacy: Privacy | None
@@ -60,47 +87,97 @@ class Engine:
         Adding or removing a unit moves the sum by at most `max_grad_norm`. With no `privacy`
         it is the plain sum. The next call reuses the returned tensors.
         """
-        totals = self._totals = self._totals or self._new_totals()
-        torch._foreach_zero_(list(totals.values()))
-        with self._step() as step:
-            if privacy is None:
-                step.add_plain(to_rows([example for unit in units for example in unit]), totals)
-            elif self.slow_parameters:
-                for unit in filter(None, map(to_rows, units)):
-                    step.add_clipped([unit], privacy.max_grad_norm, totals)
-            else:
-                for group in micro_batches([to_rows(unit) for unit in units], self._budget):
-                    step.add_clipped(group, privacy.max_grad_norm, totals)
-        for total in totals.values():
-            if privacy is not None and privacy.noise_multiplier > 0:
-                privacy.entropy.add_noise(total, privacy.noise_multiplier * privacy.max_grad_norm)
-            total.div_(divisor)
+        flat, totals = self._buffers()
+        while not self._fits(units, privacy, flat, totals):
+            self._budget //= 2
+        if privacy is not None:  # each value gets its noise from exactly one process
+            privacy.add_noise(flat.tensor_split(self.processes.count)[self.processes.rank])
+        self.processes.sum_(flat)
+        flat.div_(divisor)
         return dict(zip(self.parameters, totals.values(), strict=True))
 
-    def loss(self, examples: Examples) -> tuple[float, int]:
-        """The summed cross-entropy and the number of targets. Not private."""
+    def score(self, examples: Examples) -> Score:
+        """How well the model predicts the examples of all processes. Not private."""
         with self._step() as step:
-            return step.loss(to_rows(examples))
+            total = step.score(self._findings.call.rows(examples))
+        self.processes.sum_(total)
+        return Score(float(total[0]), int(total[1]), int(total[2]))
+
+    def release_states(self, examples: Examples, privacy: Privacy) -> Tensor:
+        """A recurrent model's whole state after each example's `input_ids`, clipped and noised.
+
+        An example may give the `state` to start from. Each row of the result is one Gaussian
+        mechanism, which the caller must enter in the ledger.
+        """
+        rows = [
+            Row(each["input_ids"], [0], len(each["input_ids"]), state=each.get("state"))
+            for each in examples
+        ]
+        order = sorted(range(len(rows)), key=lambda index: -rows[index].size)
+        with self._step() as step:
+            states = step.final_states([rows[index] for index in order])
+        states = states[torch.tensor(order).argsort()].nan_to_num_(0, 0, 0)
+        factors = clip_factors(states.double().square().sum(1), privacy.max_grad_norm)
+        states.mul_(factors[:, None])
+        privacy.add_noise(states)
+        return states
+
+    def _fits(
+        self, units: Sequence[Examples], privacy: Privacy | None, flat: Tensor, totals: Totals
+    ) -> bool:
+        """Sum the units' gradients. False if memory ran out: nothing has left, so try again."""
+        rows = self._findings.call.rows
+        flat.zero_()
+        try:
+            with self._step() as step:
+                if privacy is None:
+                    step.add_plain(rows([example for unit in units for example in unit]), totals)
+                    return True
+                budget = 1 if self.slow_parameters else self._budget
+                for group in micro_batches([rows(unit) for unit in units], budget):
+                    step.add_clipped(group, privacy.max_grad_norm, totals)
+        except (RuntimeError, MemoryError) as error:
+            full = isinstance(error, torch.OutOfMemoryError | MemoryError)
+            if not (full or "can't allocate memory" in str(error)):
+                raise
+            if self._budget > _FEWEST_TOKENS:
+                return False
+            raise SelectiveDPError(
+                "out of memory with one example at a time; lower max_length, or use LoRA with "
+                "gradient checkpointing"
+            ) from None
+        return True
+
+    @contextmanager
+    def _prepared(self) -> Iterator[None]:
+        with ExitStack() as stack, tuned(self.model):
+            for parameter in self._frozen:
+                stack.enter_context(swapped(parameter, "requires_grad", False))
+            yield
 
     @contextmanager
     def _step(self) -> Iterator[Step]:
-        with tuned(self.model), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+        with self._prepared(), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             parameters = list(self.parameters.values())
-            yield Step(self.model, parameters, self._head_layer, self._dtype, self._budget)
+            yield Step(self._findings, parameters, self._checkpointing, self._dtype, self._budget)
 
-    def _new_totals(self) -> Totals:
-        return {
-            p: p.new_empty(p.shape, dtype=torch.promote_types(p.dtype, torch.float32))
-            for p in self.parameters.values()
-        }
+    def _buffers(self) -> tuple[Tensor, Totals]:
+        """One tensor, so that noise, the sum over processes and the division are one call each."""
+        parameters = list(self.parameters.values())
+        sizes = [parameter.numel() for parameter in parameters]
+        if self._flat is None:
+            dtype = reduce(torch.promote_types, (p.dtype for p in parameters), torch.float32)
+            self._flat = torch.empty(sum(sizes), dtype=dtype, device=self.device)
+        parts = zip(parameters, self._flat.split(sizes), strict=True)
+        return self._flat, {parameter: part.view(parameter.shape) for parameter, part in parts}
 
     def _affordable_tokens(self) -> int:
         """A token holds about three values for each row and column of each weight."""
         weights = [p for p in self.model.parameters() if p.dim() == 2]
         size = (self._dtype or weights[0].dtype).itemsize
         per_token = 3 * size * sum(sum(p.shape) for p in weights)
-        if self.device.type != "cuda":
-            return max(64, min(2048, (3 << 30) // per_token))
+        if self.device.type != "cuda":  # a small model needs more tokens to keep a core busy
+            return max(64, min(2048, (3 << 30) // per_token), min(8192, (1 << 29) // per_token))
         # The gradient, Adam's two moments and one unit's gradient are still to come.
         state = 16 * sum(p.numel() for p in self.parameters.values())
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
@@ -113,7 +190,8 @@ def clipped_gradient_sum(
 ) -> dict[str, Tensor]:
     """The sum of the units' gradients, each clipped to `max_grad_norm`, with no noise.
 
-    A unit is a list of unpadded examples, each a dict of `input_ids` and `labels`, and its loss
-    is the sum of their summed cross-entropies. A non-finite gradient counts as zero.
+    A unit is a list of unpadded examples, each a dict of `input_ids` and `labels` (a list, or one
+    int for a class), and its loss is the sum of their summed cross-entropies. A non-finite
+    gradient counts as zero.
     """
     return Engine(model).gradient(units, 1.0, Privacy(max_grad_norm, 0.0))

@@ -5,21 +5,26 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from selectivedp.engine.forward import logits_of
-from selectivedp.engine.tape import Pieces, Tape, Weights
-from selectivedp.engine.unit_gradients import Outer, Piece
+from selectivedp.engine.batching import Row
+from selectivedp.engine.calls import Causal, Classifier, Seq2Seq, caller_for
+from selectivedp.engine.tape import Tape, Weights
+from selectivedp.engine.unit_gradients import Outer, Piece, Pieces
 from selectivedp.errors import UnsupportedModelError
 
-# The second batch changes the second row, and the first row after its third token.
-_BATCHES = torch.tensor([[[3, 4, 5, 6, 7], [8, 9, 10, 11, 12]], [[3, 4, 5, 9, 8], [7, 3, 6, 4, 5]]])
-_SHARED = 3
+_FIRST, _SECOND, _LONGER = [3, 4, 5, 6, 7], [8, 9, 10, 11, 12], [7, 3, 6, 4, 5, 9, 8]
+_CHANGED, _SHARED = [3, 4, 5, 9, 8], 3  # it leaves the first row after three tokens
 
 
 class Findings(NamedTuple):
     """`head` is the output layer, if its output is the logits. `slow` parameters have no rule."""
 
+    call: Causal
     head: nn.Linear | None
+    position_biases: set[Tensor]
     slow: list[str]
+
+    def weights(self, dtype: torch.dtype | None) -> Weights:
+        return Weights(dtype, None if self.head is None else self.head.weight, self.position_biases)
 
 
 def probe(model: Any, parameters: dict[str, Tensor], dtype: torch.dtype | None) -> Findings:
@@ -27,54 +32,87 @@ def probe(model: Any, parameters: dict[str, Tensor], dtype: torch.dtype | None) 
     for name, module in model.named_modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             raise _refusal(model, f"its layer {name} ({type(module).__name__}) mixes examples")
-    has_head = hasattr(model, "get_output_embeddings") and model.get_output_embeddings() is not None
-    if not has_head or model.config.is_encoder_decoder:
-        raise _refusal(model, "it is not a causal language model")
     if not parameters:
         raise _refusal(model, "it has no trainable parameter")
-
-    device = next(iter(parameters.values())).device
-    first, second = _BATCHES.to(device) % len(model.get_input_embeddings().weight)
     buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
-    logits, head = _forward(model, first)
-    other, _ = _forward(model, second)
+    call, tokens = caller_for(model), vocabulary_size(model)
+    first, second, longer, changed = (
+        call.made_up([token % tokens for token in ids])
+        for ids in (_FIRST, _SECOND, _LONGER, _CHANGED)
+    )
+    logits, head = _forward(call, [first, second])
+    if isinstance(call, Classifier | Seq2Seq):
+        other, _ = _forward(call, [first, longer], training=False)
+        kept, _ = _forward(call, [first, second], training=False)
+        differs = _differ(kept[0], other[0]) and "depends on other examples or on its padding"
+    else:
+        other, _ = _forward(call, [changed, longer._replace(inputs=longer.inputs[:5], targets=[])])
+        differs = _differ(logits[0, :_SHARED], other[0]) and (
+            "depends on other examples or on later tokens"
+        )
     for name, buffer in model.named_buffers():
         if name in buffers and not torch.equal(buffer, buffers[name]):
             raise _refusal(model, f"its buffer {name} keeps statistics of the data")
-    kept, changed = logits[0, :_SHARED], other[0, :_SHARED]
-    if (kept - changed).abs().max() > 1e-4 * kept.abs().max():
-        raise _refusal(model, "a token's output depends on other examples or on later tokens")
-    return Findings(head, _without_rule(model, parameters, first, dtype, head))
+    if differs:
+        raise _refusal(model, f"its output {differs}")
+    layers = model.named_modules()
+    biases = {layer.weight for name, layer in layers if name.endswith("relative_attention_bias")}
+    findings = Findings(call, head, biases, [])
+    return findings._replace(slow=_without_rule(findings, parameters, [first, second], dtype))
 
 
-def _forward(model: Any, inputs: Tensor) -> tuple[Tensor, nn.Linear | None]:
-    """In the model's own precision, where rounding cannot be mistaken for mixing."""
-    head = model.get_output_embeddings()
-    seen: list[tuple[Tensor, Tensor]] = []
-    with (
-        torch.random.fork_rng([inputs.device] if inputs.is_cuda else []),  # the same dropout twice
-        head.register_forward_hook(
-            lambda _, __, output: seen.append((output, output.clone())), prepend=True
-        ),
-        torch.no_grad(),
-    ):
-        logits = logits_of(model, inputs, None)
-    plain = type(head) is nn.Linear and len(seen) == 1 and seen[0][0] is logits
-    return logits, head if plain and torch.equal(*seen[0]) else None
+def vocabulary_size(model: Any) -> int:
+    """How many token ids the model reads."""
+    if hasattr(model, "get_input_embeddings"):
+        return len(model.get_input_embeddings().weight)
+    sizes = [len(layer.weight) for layer in model.modules() if isinstance(layer, nn.Embedding)]
+    return sizes[0] if sizes else 2
+
+
+def _differ(expected: Tensor, found: Tensor) -> bool:
+    tolerance = max(1e-4, 8 * torch.finfo(expected.dtype).eps)
+    return bool((expected - found[: len(expected)]).abs().max() > tolerance * expected.abs().max())
+
+
+def _forward(
+    call: Causal, rows: list[Row], training: bool = True
+) -> tuple[Tensor, nn.Linear | None]:
+    """The logits in the model's own precision, and the linear layer that gave them, if one did.
+
+    Dropout is the same each time for one shape; for two shapes it must be off.
+    """
+    seen: list[tuple[nn.Module, Tensor, Tensor]] = []
+    modes = {layer: layer.training for layer in call.model.modules()}
+    hooks = [
+        layer.register_forward_hook(lambda *args: seen.append((*args[::2], args[2].clone())))
+        for layer in modes
+        if type(layer) is nn.Linear and not layer._forward_hooks
+    ]
+    try:
+        for layer in modes:
+            layer.training &= training
+        with torch.random.fork_rng([call.device] * (call.device.type == "cuda")), torch.no_grad():
+            logits, _ = call(rows, None)
+    finally:
+        for layer, mode in modes.items():
+            layer.training = mode
+        for hook in hooks:
+            hook.remove()
+    head: Any = next(
+        (layer for layer, out, copy in seen if out is logits and out.equal(copy)), None
+    )
+    uses = sum(layer.weight is head.weight for layer, _, _ in seen) if head else 0
+    return logits, head if uses == 1 else None
 
 
 def _without_rule(
-    model: Any,
-    parameters: dict[str, Tensor],
-    inputs: Tensor,
-    dtype: torch.dtype | None,
-    head: nn.Linear | None,
+    findings: Findings, parameters: dict[str, Tensor], rows: list[Row], dtype: torch.dtype | None
 ) -> list[str]:
     """Parameters that no rule covers, or whose rule credits the first row's loss to the second."""
-    tape = Tape(Weights(dtype), rows=2, units=2, skipped=None if head is None else head.weight)
+    tape = Tape(findings.weights(dtype), rows=2, units=2)
     pieces: Pieces = {}
     with torch.enable_grad(), tape:
-        output = logits_of(model, inputs, dtype)
+        output, _ = findings.call(rows, dtype)
     gradient = torch.zeros_like(output)
     gradient[0] = torch.arange(output.shape[-1]).sin()
     rest = tape.backward(output, gradient, list(parameters.values()), pieces)

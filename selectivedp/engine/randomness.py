@@ -11,13 +11,14 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from torch import Tensor
 
 _BLOCK = 1 << 18  # values drawn at a time, so that the work stays in cache
+_GPU_BLOCK = 1 << 26
 
 
 class Entropy:
     """The randomness that the guarantee rests on: AES-256 in counter mode, rekeyed at each use.
 
-    Noise for a GPU comes from its own faster Philox generator, with 64 fresh bits for each
-    tensor, unless `secure` is set.
+    Noise for a GPU comes from its own faster Philox generator, with 64 fresh bits at each
+    use, unless `secure` is set.
     """
 
     def __init__(self, secure: bool = False) -> None:
@@ -39,7 +40,8 @@ class Entropy:
         """Add independent N(0, std^2) noise to each element of a contiguous tensor."""
         if self.source(tensor.device) == "philox":
             generator = torch.Generator(tensor.device).manual_seed(secrets.randbits(64))
-            tensor.add_(torch.empty_like(tensor).normal_(generator=generator), alpha=std)
+            for block in tensor.view(-1).split(_GPU_BLOCK):
+                block.add_(torch.empty_like(block).normal_(generator=generator), alpha=std)
             return
         stream = _Keystream()
         for block in tensor.view(-1).split(_BLOCK):

@@ -1,14 +1,19 @@
 """Forward and backward passes at one step's weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from selectivedp.engine.batching import IGNORED, Pass, Row, passes, tokens
-from selectivedp.engine.forward import logits_of
-from selectivedp.engine.head import Head
-from selectivedp.engine.tape import Pieces, Tape, Weights
-from selectivedp.engine.unit_gradients import UnitGradients, add_piece
+from selectivedp.engine.forward import attention_kernels, checkpointed
+from selectivedp.engine.head import Head, scored
+from selectivedp.engine.probe import Findings
+from selectivedp.engine.recurrence import States, state_size, unfit_for_states
+from selectivedp.engine.tape import Tape
+from selectivedp.engine.unit_gradients import Pieces, UnitGradients, add_piece
 
 Totals = dict[Tensor, Tensor]
 
@@ -18,20 +23,20 @@ class Step:
 
     def __init__(
         self,
-        model: nn.Module,
+        findings: Findings,
         parameters: list[Tensor],
-        head: nn.Linear | None,
+        checkpointing: list[nn.Module],
         dtype: torch.dtype | None,
         budget: int,
     ) -> None:
-        self._model, self._parameters, self._budget = model, parameters, budget
-        self._weights = Weights(dtype)
-        self._head = None if head is None else Head(head, dtype)
-        self._skipped = None if head is None else head.weight
+        self._call, self._parameters, self._budget = findings.call, parameters, budget
+        self._checkpointing = checkpointing
+        self._weights = findings.weights(dtype)
+        self._head = None if findings.head is None else Head(findings.head, dtype)
 
     def add_plain(self, rows: list[Row], totals: Totals) -> None:
         """Add the rows' unclipped gradient."""
-        for batch in passes([rows], self._budget) if rows else ():
+        for batch in passes([rows], self._budget):
             pieces: Pieces = {}
             self._backward(batch, pieces)
             for parameter in list(pieces):
@@ -53,31 +58,55 @@ class Step:
             return
         gradients = {p: UnitGradients(p.shape, pieces.pop(p)) for p in list(pieces)}
         squares = torch.stack([each.squared_norms() for each in gradients.values()]).sum(0)
-        factors = (max_norm / squares.clamp_min(0).sqrt()).clamp_max(1)
-        finite = squares.isfinite()
+        factors, finite = clip_factors(squares, max_norm), squares.isfinite()
         if not finite.all():
             factors = factors[finite]
             for each in gradients.values():
                 each.keep(finite)
-        for parameter, each in gradients.items():
-            each.add_to(totals[parameter], factors)
+        for parameter in list(gradients):
+            gradients.pop(parameter).add_to(totals[parameter], factors)
 
-    def loss(self, rows: list[Row]) -> tuple[float, int]:
-        """The rows' summed cross-entropy, and how many targets they have."""
-        total, count = 0.0, 0
-        for batch in passes([rows], self._budget) if rows else ():
+    def score(self, rows: list[Row]) -> Tensor:
+        """The rows' summed cross-entropy, their targets, and how many of those are likeliest."""
+        total = torch.zeros(3, dtype=torch.float64, device=self._call.device)
+        for batch in passes([rows], self._budget):
             _, output, targets = self._forward(batch)
-            total += float((self._head.loss if self._head else _cross_entropy)(output, targets))
-            count += int((targets != IGNORED).sum())
-        return total, count
+            labelled = targets != IGNORED
+            total += (self._head.score if self._head else scored)(
+                output[labelled], targets[labelled]
+            )
+        return total
 
-    def _forward(self, batch: Pass) -> tuple[Tape, Tensor, Tensor]:
+    def final_states(self, rows: list[Row]) -> Tensor:
+        """A recurrent model's whole state after each row, (rows, state size)."""
+        ends = []
+        for batch in passes([rows], self._budget):
+            lengths = torch.tensor([row.size for row in batch.rows], device=self._call.device)
+            states = States(self._initial_states(batch.rows), lengths)
+            self._forward(batch, states)
+            if sum(part.shape[1] for part in states.final) != states.initial.shape[1]:
+                raise unfit_for_states()
+            ends.append(torch.cat(states.final, 1))
+        return torch.cat(ends)
+
+    def _initial_states(self, rows: list[Row]) -> Tensor:
+        zero = self._parameters[0].new_zeros(state_size(self._call.model))
+        return torch.stack([zero if row.state is None else row.state for row in rows])
+
+    def _forward(self, batch: Pass, states: States | None = None) -> tuple[Tape, Tensor, Tensor]:
         """The output is the fused head's input if there is one, else the logits."""
-        device = self._parameters[0].device
-        tape = Tape(self._weights, len(batch.inputs), batch.units, self._skipped)
-        with tape:
-            output = logits_of(self._model, batch.inputs.to(device), self._weights.dtype)
-        return tape, output, batch.targets.to(device)
+        if states is None and any(row.state is not None for row in batch.rows):
+            states = States(self._initial_states(batch.rows))
+        tape, dtype = Tape(self._weights, len(batch.rows), batch.units, states), self._weights.dtype
+
+        @contextmanager
+        def replay() -> Iterator[None]:
+            width = max(len(row.inputs) for row in batch.rows)
+            with attention_kernels(self._call.device, dtype, width), tape.replay():
+                yield
+
+        with checkpointed(self._checkpointing if torch.is_grad_enabled() else [], replay), tape:
+            return tape, *self._call(batch.rows, dtype)
 
     def _backward(self, batch: Pass, pieces: Pieces) -> bool:
         """Add a pass's pieces. False if a part with no rule means that units must go singly."""
@@ -93,6 +122,10 @@ class Step:
         for parameter, summed in rest.items():
             pieces.setdefault(parameter, []).append(summed.to_dense()[None])
         return batch.units == 1 or not rest
+
+
+def clip_factors(squared_norms: Tensor, max_norm: float) -> Tensor:
+    return (max_norm / squared_norms.clamp_min(0).sqrt()).clamp_max(1)
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor
 from selectivedp.engine.matmul import product, uses_onednn
 
 _CACHED = 1 << 25  # elements
+_LARGE = 1 << 22  # elements of a weight, such as a vocabulary's, that is never copied for each unit
 _BLOCK = 1 << 22  # elements of a product that a CPU adds to the total at a time
 
 
@@ -33,6 +34,7 @@ class Outer(NamedTuple):
 
 Piece = Outer | Tensor
 """What one use of a parameter adds to its gradient. A tensor is (units, *parameter shape)."""
+Pieces = dict[Tensor, list[Piece]]
 
 
 class UnitGradients:
@@ -42,7 +44,9 @@ class UnitGradients:
         formed = [piece for piece in pieces if isinstance(piece, Tensor)]
         self._formed = sum(formed[1:], formed[0]).reshape(-1, *shape or (1,)) if formed else None
         self._outers = _joined([piece for piece in pieces if isinstance(piece, Outer)])
-        if formed or any(_worth_forming(outer, shape) for outer in self._outers):
+        self._shape, self._forms = shape, any(_worth_forming(o, shape) for o in self._outers)
+        alone = bool(self._outers) and len(self._outers[0].right) == 1
+        if formed or (self._forms and (alone or shape.numel() <= _LARGE)):
             while self._outers:
                 self._formed = _plus_formed(self._formed, self._outers.pop(0), shape)
 
@@ -52,6 +56,12 @@ class UnitGradients:
             # Row by row, since one long float32 sum drifts.
             rows = torch.linalg.vector_norm(self._formed, dim=-1)
             return _total(_wide(rows).square().reshape(len(rows), -1), self._formed.dtype)
+        if self._forms:  # one unit at a time, for its norm alone
+            singles = (
+                [Outer(left[unit, None], right[unit, None]) for left, right in self._outers]
+                for unit in range(len(self._outers[0].right))
+            )
+            return torch.cat([UnitGradients(self._shape, one).squared_norms() for one in singles])
         totals = []
         for index, first in enumerate(self._outers):
             for second in self._outers[index:]:
@@ -84,6 +94,11 @@ def add_piece(total: Tensor, piece: Piece) -> None:
         total.index_add_(0, piece.left.flatten(), piece.right.flatten(0, 1).to(total.dtype))
     else:
         _add_product(total, piece.left.flatten(0, 1), piece.right.flatten(0, 1))
+
+
+def time_sum(grad: Tensor) -> Tensor:
+    """Each unit's gradient of a bias, from its output's (units, time, width)."""
+    return _wide(grad.sum(1))
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
@@ -120,8 +135,8 @@ def _worth_forming(outer: Outer, shape: torch.Size) -> bool:
     Forming also saves the product of the clipped sum, so it wins early if it stays near the cache.
     """
     units, time = outer.right.shape[:2]
-    advantage = 2 if units * shape.numel() <= _CACHED else 1
-    return advantage * time * sum(shape) > shape.numel()
+    advantage = 2 if shape.numel() <= min(_LARGE, _CACHED // units) else 1
+    return advantage * time * (shape[1] if outer.one_hot else sum(shape)) > shape.numel()
 
 
 def _plus_formed(formed: Tensor | None, outer: Outer, shape: torch.Size) -> Tensor:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from selectivedp.errors import InputError
-from selectivedp.records.content import add_spans, parse_chat, parse_spans, parse_text
+from selectivedp.records.content import add_spans, join_turns, parse_chat, parse_spans, parse_text
 from selectivedp.records.occurrences import find_values
 from selectivedp.records.record import Record
 from selectivedp.records.rows import Row, parse_json, plain
@@ -23,6 +23,8 @@ class Layout(NamedTuple):
     unit: int | None = None
     spans: int | None = None
     secrets: tuple[int, ...] = ()
+    second: int | None = None
+    label: int | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,9 @@ class Columns:
     unit: str | None = None
     secrets: tuple[str, ...] = ()
     needs_spans: bool = False
+    pair: str | None = None
+    target: str | None = None
+    label: str | None = None
 
     @classmethod
     def of(cls, text: str | None, unit: str | None, secrets: Iterable[str]) -> "Columns":
@@ -42,7 +47,9 @@ class Columns:
         return label_of(name) in ([label_of(self.text)] if self.text else ["TEXT", "MESSAGES"])
 
     def uses(self, name: str) -> bool:
-        others = ("spans", self.unit or "spans", *self.secrets)
+        others = filter(
+            None, ("spans", self.unit, self.pair, self.target, self.label, *self.secrets)
+        )
         return self.is_text(name) or label_of(name) in map(label_of, others)
 
     def wanted_text(self) -> str:
@@ -68,19 +75,25 @@ class Columns:
         content = content_of(row, layout)
         is_chat = isinstance(content, list | tuple)
         record = parse_chat(content, row.place) if is_chat else parse_text(content, row.place)
+        if layout.spans is not None:
+            own = parse_spans(row.cells[layout.spans], len(record.text), row.place)
+            record = add_spans(record, own)
+        if layout.second is not None:
+            second = parse_text(plain(row.cells[layout.second]), row.place)
+            role = Record("user" if self.pair else "assistant")
+            record = join_turns([(Record("user"), record), (role, second)])
         if layout.unit is not None:
             record = replace(record, unit=unit_name(row.cells[layout.unit], row.place))
-        spans = []
-        if layout.spans is not None:
-            spans += parse_spans(row.cells[layout.spans], len(record.text), row.place)
+        if layout.label is not None:
+            record = replace(record, label=unit_name(row.cells[layout.label], row.place, "label"))
         if layout.secrets:
             values = [
                 (value, label_of(row.names[index]))
                 for index in layout.secrets
                 for value in cell_values(row.cells[index])
             ]
-            spans += find_values(record.text, values)
-        return add_spans(record, spans)
+            record = add_spans(record, find_values(record.text, values))
+        return record
 
 
 @functools.lru_cache(maxsize=1024)
@@ -118,10 +131,16 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
     if not text:
         raise missing(columns.wanted_text())
     secrets = tuple(index for index in map(find, columns.secrets) if index is not None)
-    unit = require(columns.unit) if columns.unit else None
+    unit, second, label = (
+        require(name) if name else None
+        for name in (columns.unit, columns.pair or columns.target, columns.label)
+    )
     if set(text) & {*secrets, unit}:
         raise InputError("the text column cannot also be the unit or a secret column")
-    return Layout(text, unit, require("spans") if columns.needs_spans else find("spans"), secrets)
+    if label is not None and label in (*text, *secrets, second):
+        raise InputError("labels are public, so their column cannot be a text or a secret column")
+    spans = require("spans") if columns.needs_spans else find("spans")
+    return Layout(text, unit, spans, secrets, second, label)
 
 
 def content_of(row: Row, layout: Layout) -> Any:
@@ -143,13 +162,13 @@ def _scalar_text(cell: Any) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", str(cell).strip())
 
 
-def unit_name(cell: Any, place: str) -> str:
+def unit_name(cell: Any, place: str, what: str = "unit") -> str:
     """One spelling for all the ways in which a file can hold the same id."""
     cell = plain(cell)
     if isinstance(cell, dict | list | tuple):
-        raise InputError(f"{place}: the unit must be one name or number")
+        raise InputError(f"{place}: the {what} must be one name or number")
     if cell is None or not (name := _scalar_text(cell)):
-        raise InputError(f"{place}: the unit cell is empty; every record needs a unit")
+        raise InputError(f"{place}: the {what} cell is empty; every record needs a {what}")
     return unicodedata.normalize("NFC", name)
 
 

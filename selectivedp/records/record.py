@@ -27,13 +27,15 @@ class Record:
 
     Chat messages become one text of "role: content" lines, and `turns` locates the contents.
     `spans` are sorted and disjoint, and in a chat each lies within one content, or within a role
-    that is not one of `USUAL_ROLES`, since that may be a speaker's name.
+    that is not one of `USUAL_ROLES`, since that may be a speaker's name. A pair of texts, or
+    a source and its target, is a chat of two turns. `label` is a class, which is public.
     """
 
     text: str
     unit: str | None = None
     spans: tuple[Span, ...] = ()
     turns: tuple[Turn, ...] = ()
+    label: str | None = None
 
     def messages(self) -> list[dict[str, str]]:
         """The chat as a chat template takes it; empty for plain text."""

@@ -37,13 +37,13 @@ class Outline:
         return {unit: index for index, unit in enumerate(self.units)}
 
 
-def attach_spans(records: Sequence[Record], path: StrPath) -> list[Record]:
+def attach_spans(records: Sequence[Record], path: StrPath) -> Iterator[Record]:
     """The records with the spans that `selectivedp detect` found in them added to their own.
 
     Spans that can be seen to belong to other text are refused: they would leave secrets visible.
     """
     check_spans_file(Path(path), Outline.of(records))
-    return list(with_spans(records, Path(path)))
+    return with_spans(records, Path(path))
 
 
 def spans_detector(path: StrPath) -> str | None:

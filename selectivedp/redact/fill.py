@@ -13,7 +13,6 @@ from transformers import Cache
 from selectivedp.detect.screen import LABEL as SCREENED
 from selectivedp.devices import autocast
 from selectivedp.encoding import Encoder
-from selectivedp.progress import Update
 from selectivedp.records import Record, Unit
 from selectivedp.redact.view import replace_spans
 
@@ -76,12 +75,15 @@ class ModelFill:
         classes = _token_classes(encoder.tokenizer)
         self._is = {name: torch.tensor(fit, device=model.device) for name, fit in classes.items()}
 
-    def __call__(self, units: Sequence[Unit], seed: int, on_row: Update) -> list[Unit]:
-        """The units with fills in place. Spans stay only where a fake is the better choice."""
+    def __call__(self, units: Sequence[Unit], indices: Sequence[int], seed: int) -> list[Unit]:
+        """The units with fills in place. Spans stay only where a fake is the better choice.
+
+        Each unit's random stream follows from the seed and its entry of `indices`.
+        """
         layouts = [[self._layout(record) for record in unit] for unit in units]
         windows = [
             (items, f"fill {seed} {index} {number}")
-            for index, unit in enumerate(layouts)
+            for index, unit in zip(indices, layouts, strict=True)
             for number, items in enumerate(w for layout in unit for w in self._windows(layout))
         ]
         windows.sort(key=lambda window: len(window[0]))
@@ -90,7 +92,6 @@ class ModelFill:
             for first in range(0, len(windows), step):
                 batch = windows[first : first + step]
                 self._write([_Row(start, items, random.Random(name)) for items, name in batch])
-                on_row(first + len(batch), len(windows))
         return [self._filled(*pair) for pair in zip(units, layouts, strict=True)]
 
     def _layout(self, record: Record) -> list[int | _Gap]:

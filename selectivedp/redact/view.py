@@ -73,7 +73,7 @@ def replace_spans(record: Record, replacement: Callable[[str, str], str]) -> Rec
         start, end = turn.role_range()
         role = text[moved(start) : moved(end)] if before(start) < before(end) else turn.role
         turns.append(Turn(role, moved(turn.start), moved(turn.end)))
-    return Record(text, record.unit, tuple(spans), tuple(turns))
+    return Record(text, record.unit, tuple(spans), tuple(turns), record.label)
 
 
 def masked_share(records: Iterable[Record]) -> float:

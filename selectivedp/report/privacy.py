@@ -45,6 +45,7 @@ class PrivacyReport:
     detector_score: DetectorScore | None = None
     evaluation: Mapping[str, Any] | None = None
     earlier_phases: int = 0
+    task: str = "causal"
 
     def __post_init__(self) -> None:
         check_delta(self.delta)
@@ -70,6 +71,7 @@ class PrivacyReport:
         detector_score: DetectorScore | None = None,
         evaluation: Mapping[str, Any] | None = None,
         earlier_phases: int = 0,
+        task: str = "causal",
     ) -> "PrivacyReport":
         """Compute the figures from the steps that the ledger holds."""
         if miss_rate and miss_rate.detector:
@@ -95,6 +97,7 @@ class PrivacyReport:
             detector_score=detector_score,
             evaluation=evaluation,
             earlier_phases=earlier_phases,
+            task=task,
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -142,12 +142,14 @@ def _unit(report: "PrivacyReport") -> str:
 
 
 def _unprotected(report: "PrivacyReport") -> str:
+    labels = report.task == "classification"
     if _whole_text(report):
-        return "The number of units, and facts that many units share."
+        names = " The names of the classes." if labels else ""
+        return f"The number of units, and facts that many units share.{names}"
     return (
         "The text around secrets, where each secret stands and its kind, which secrets in a unit "
         'are equal, who is in the data, and facts that no detector marks ("I was fired").'
-    )
+    ) + (" Each record's class label." if labels else "")
 
 
 def _missed(report: "PrivacyReport") -> str:

@@ -16,12 +16,15 @@ from selectivedp.detect import get_detector
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, require_unused
 from selectivedp.models import load_model
+from selectivedp.processes import Processes
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Source
 from selectivedp.report.comparison import Comparison, Run
 from selectivedp.training.corpus import detect, load_corpus
 from selectivedp.training.options import Options
 from selectivedp.training.phases import plan_phases
+from selectivedp.training.schedules import ModelFacts
+from selectivedp.training.tasks import columns_for
 from selectivedp.training.trainer import JFTTrainer
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -62,23 +65,24 @@ def compare(
         "replacement",
         "audit",
         "labelled_sample",
+        "task",
     }:
         raise InputError(f"{min(fixed)} does not apply to a comparison")
     chosen = Options(**options)
     folder = None if chosen.output_dir is None else require_unused(chosen.output_dir)
     if eval_dataset is None and not chosen.holdout:
         chosen = replace(chosen, holdout=_HOLDOUT)
-    corpus = load_corpus(train_dataset, eval_dataset, chosen)
+    corpus = load_corpus(train_dataset, eval_dataset, columns_for("causal", chosen), chosen)
     plant = partial(plant_canaries, copies=_COPIES, count=canaries, detected=(False,))
     planted_units, planted = plant([], seed=chosen.seed)
     count = len(corpus.train) + len(planted_units)
     delta = chosen.delta or default_delta(count)
     for name in recipes:  # refuse impossible settings before the first run, not the last
-        plan_phases(replace(chosen, **RECIPES[name]), count, delta)
+        plan_phases(replace(chosen, **RECIPES[name]), count, delta, ModelFacts())
     base, tokenizer = load_model(model, tokenizer)
 
     with progress_bar("Detecting secrets", chosen.progress) as show:
-        units = detect(corpus.train, get_detector(chosen.detector_spec), show)
+        units = detect(corpus.train, get_detector(chosen.detector_spec), Processes(), show)
     records = list(chain.from_iterable([*units, *planted_units]))
     unseen = list(chain.from_iterable(corpus.unseen))
     done = {"text_column", "secret_columns", "holdout", "spans", "output_dir"}

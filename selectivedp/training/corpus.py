@@ -1,24 +1,31 @@
 """The user's data, split into the units that are trained on and those that are not."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from selectivedp.detect import DetectorSpec, detect_units
 from selectivedp.errors import InputError
+from selectivedp.processes import Processes
 from selectivedp.progress import Update
 from selectivedp.records import (
+    Columns,
+    Computed,
     Record,
     Source,
     Unit,
     attach_spans,
-    group_units,
     load_labelled,
-    load_records,
+    read_records,
     split_units,
+    stored,
+    unit_indices,
 )
 from selectivedp.training.options import Options
+
+_BLOCK = 512  # units that a process works on at a time
 
 
 @dataclass(frozen=True)
@@ -29,82 +36,125 @@ class Corpus:
     `left_out` how many units that took from training. `sources` has the records as they were read.
     """
 
-    train: list[Unit]
-    unseen: list[Unit]
-    subset: list[Unit]
+    train: Sequence[Unit]
+    unseen: Sequence[Unit]
+    subset: Sequence[Unit]
     labelled: list[Record]
     left_out: int
-    sources: dict[str, list[Record]]
+    sources: dict[str, Sequence[Record]]
 
 
-def load_corpus(train: Source, evaluation: Source | None, options: Options) -> Corpus:
+def load_corpus(
+    train: Source, evaluation: Source | None, columns: Columns, options: Options
+) -> Corpus:
     """Read and split the data. Nothing is detected yet."""
     if evaluation is not None and options.holdout:
         raise InputError("give either evaluation data or a share to hold out, not both")
-    text, unit = options.text_column, options.unit_column
-    read = partial(
-        load_records, text_column=text, unit_column=unit, secret_columns=options.secret_columns
-    )
-    records, subset, unseen, labelled = read(train), [], [], []
+    records = _stored(read_records(train, columns))
     if options.spans is not None:
-        records = attach_spans(records, options.spans)
+        records = _stored(attach_spans(records, options.spans))
+    subset, unseen, labelled = _stored([]), _stored([]), []
     if options.screened_dataset is not None:
-        subset = read(options.screened_dataset)
+        subset = _stored(read_records(options.screened_dataset, columns))
     if evaluation is not None:
-        unseen = load_records(evaluation, text_column=text)
+        unseen = read_unseen(evaluation, columns)
     if options.labelled_sample is not None:
-        labelled = load_labelled(options.labelled_sample, text_column=text, unit_column=unit)
-    units = group_units(records)
-    kept = _without(units, labelled)
+        sample = options.labelled_sample
+        labelled = load_labelled(sample, text_column=columns.text, unit_column=columns.unit)
+    groups = unit_indices(records)
+    kept = _without(groups, records, labelled) if labelled else groups
     trained, held_out = split_units(kept, options.holdout, options.seed)
     return Corpus(
-        train=trained,
-        unseen=held_out or group_units(unseen),
-        subset=group_units(subset),
+        train=as_units(records, trained),
+        unseen=as_units(records, held_out) if held_out else as_units(unseen),
+        subset=as_units(subset),
         labelled=labelled,
-        left_out=len(units) - len(kept),
+        left_out=len(groups) - len(kept),
         sources={"training data": records, "evaluation data": unseen, "screened data": subset},
     )
 
 
-def detect(units: Sequence[Unit], detector: DetectorSpec, on_unit: Update) -> list[Unit]:
+def read_unseen(source: Source, columns: Columns) -> Sequence[Record]:
+    """Evaluation data, which needs no unit or secret columns."""
+    return _stored(read_records(source, replace(columns, unit=None, secrets=())))
+
+
+def as_units(records: Sequence[Record], groups: list[list[int]] | None = None) -> Sequence[Unit]:
+    """The records in these groups or, by default, in their own units."""
+    chosen = unit_indices(records) if groups is None else groups
+    return Computed(len(chosen), lambda index: [records[each] for each in chosen[index]])
+
+
+def transformed(
+    units: Sequence[Unit],
+    work: Callable[[list[Unit], Sequence[int]], Iterable[Unit]],
+    processes: Processes,
+    on_unit: Update,
+) -> Sequence[Unit]:
+    """What `work` makes of the units, given a block of them and their indices at a time.
+
+    Each process does a share, and all get the whole result.
+    """
+
+    def results() -> Iterator[Unit]:
+        size = _BLOCK * processes.count
+        for start in range(0, len(units), size):
+            block = range(start, min(start + size, len(units)))
+            indices, own = processes.share(block), []
+            for index, unit in zip(
+                indices, work([units[i] for i in indices], indices), strict=True
+            ):
+                own.append(unit)
+                on_unit(index + 1, len(units))
+            parts = processes.gather(own)
+            yield from (parts[i % len(parts)][i // len(parts)] for i in range(len(block)))
+
+    return stored(results())
+
+
+def detect(
+    units: Sequence[Unit], detector: DetectorSpec, processes: Processes, on_unit: Update
+) -> Sequence[Unit]:
     """The units with the detector's spans added."""
-    marked: list[Unit] = []
-    for unit in detect_units(units, detector):
-        marked.append(unit)
-        on_unit(len(marked), len(units))
-    return marked
+    return transformed(units, lambda block, _: detect_units(block, detector), processes, on_unit)
 
 
-def repeats_notice(units: Sequence[Unit]) -> str | None:
+def repeats_notice(units: Iterable[Unit]) -> str | None:
     """How many secrets recur across units. It depends on their values: for the console only."""
-    counts = Counter(
-        value
-        for unit in units
-        for value in {record.text[start:end] for record in unit for start, end, _ in record.spans}
-    )
-    repeated = [count for count in counts.values() if count > 1]
-    if not repeated:
+    hashes = array("q")
+    for unit in units:
+        hashes.extend({hash(r.text[start:end]) for r in unit for start, end, _ in r.spans})
+    counts = np.unique(hashes, return_counts=True)[1]
+    if not (repeated := int((counts > 1).sum())):
         return None
     return (
-        f"{len(repeated):,} of {len(counts):,} distinct secrets occur in more than one unit (at "
-        f"most {max(repeated):,}). A secret in k units has only k-fold group privacy; a unit "
+        f"{repeated:,} of {len(counts):,} distinct secrets occur in more than one unit (at "
+        f"most {counts.max():,}). A secret in k units has only k-fold group privacy; a unit "
         "column keeps one person's records together."
     )
 
 
-def _without(units: list[Unit], labelled: list[Record]) -> list[Unit]:
+def _stored(records: Iterable[Record]) -> Sequence[Record]:
+    singles = stored([record] for record in records)
+    return Computed(len(singles), lambda index: singles[index][0])
+
+
+def _without(
+    groups: list[list[int]], records: Sequence[Record], labelled: list[Record]
+) -> list[list[int]]:
     """Leave out the units of a labelled sample, which sets the noise and so is unprotected.
 
     A shared line with no secret, such as "Thanks!", does not make a unit part of the sample.
     """
     texts = {record.text for record in labelled}
     secret = {record.text for record in labelled if record.spans}
-    kept = [
-        unit
-        for unit in units
-        if not (all(r.text in texts for r in unit) or any(r.text in secret for r in unit))
-    ]
+
+    def is_labelled(unit: Unit) -> bool:
+        own = [{r.text, *(message["content"] for message in r.messages()[:1])} for r in unit]
+        return all(each & texts for each in own) or any(each & secret for each in own)
+
+    units = as_units(records, groups)
+    kept = [group for group, unit in zip(groups, units, strict=True) if not is_labelled(unit)]
     if not kept:
         raise InputError("every unit is in the labelled sample, which is left out of training")
     return kept

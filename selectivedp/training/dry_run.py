@@ -1,8 +1,11 @@
 """What a run would do, guarantee and cost."""
 
 import time
+from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import accumulate
 
+from selectivedp.encoding import Example
 from selectivedp.engine import Engine, Privacy
 from selectivedp.progress import duration
 from selectivedp.report import PrivacyReport, wording
@@ -37,24 +40,22 @@ class DryRun:
 
 
 def phase_seconds(engine: Engine, sample: View, phase: Phase, unseen: float) -> float:
-    """Extrapolate from a batch of blank examples as long as the sample's. No weight changes."""
-    examples = [example for unit in sample.batch(range(len(sample.units))) for example in unit]
-    if not examples:
-        return 0.0
-    tokens = sum(len(example["input_ids"]) for example in examples)
-    blank = [sample.encoder.end_id] * round(tokens / len(examples))
-    count = max(1, _TIMED_TOKENS * (16 if engine.device.type == "cuda" else 1) // len(blank))
-
+    """Extrapolate from the gradient of a few of the sample's units, which is thrown away."""
+    units = sample.batch(range(len(sample.units)))
+    sizes = list(accumulate(sum(len(each["input_ids"]) for each in unit) for unit in units))
+    limit = _TIMED_TOKENS * (16 if engine.device.type == "cuda" else 1)
+    count = min(bisect_left(sizes, limit) + 1, len(units))
     privacy = Privacy(1.0, 1.0) if phase.mechanism.noise_multiplier else None
 
-    def timed(units: int) -> float:
+    def timed(batch: list[list[Example]]) -> float:
         start = time.perf_counter()
-        batch = [[{"input_ids": blank, "labels": blank}]] * units
         float(next(iter(engine.gradient(batch, 1.0, privacy).values())).sum())
         return time.perf_counter() - start
 
-    timed(1)
-    per_step = timed(0)
-    per_unit = max(timed(count) - per_step, 0) / count * len(examples) / len(sample.units)
+    batch = [unit[:8] for unit in units[:count]]  # a unit can be a whole book
+    tokens = sum(len(example["input_ids"]) for unit in batch for example in unit)
+    timed([batch[0][:1]])
+    per_step = timed([])
+    per_unit = max(timed(batch) - per_step, 0) / max(tokens, 1) * sizes[-1] / len(units)
     training = phase.mechanism.steps * (per_step + phase.batch_size * per_unit)
     return training + 2 * unseen * per_unit / 3  # a forward pass is a third of a step

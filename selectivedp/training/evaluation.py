@@ -1,20 +1,48 @@
-"""Perplexity on text that was not trained on. It is outside the guarantee."""
+"""How well a model does on text that it was not trained on. It is outside the guarantee."""
 
-import torch
+import math
+from collections.abc import Sequence
 
-from selectivedp.engine import Engine
+from selectivedp.encoding import BaseEncoder, ClassEncoder, Encoder, Ranges
+from selectivedp.engine import Engine, Score
 from selectivedp.progress import Update
+from selectivedp.records import Record, Unit
 from selectivedp.training.views import View
 
 _UNITS_AT_A_TIME = 256
 
 
-def perplexity(engine: Engine, view: View, on_unit: Update) -> float:
-    """Per token, over every token of the view, end-of-text tokens included."""
-    loss, targets, count = 0.0, 0, len(view.units)
+def measure(
+    engine: Engine, encoder: BaseEncoder, units: Sequence[Unit], by_kind: bool, on_unit: Update
+) -> dict[str, float]:
+    """A classifier's `accuracy`, or else `perplexity` per token, end-of-text tokens included.
+
+    `by_kind` adds the perplexity of the tokens that touch a span, and of the rest.
+    """
+    whole = _score(engine, View(units, encoder), on_unit)
+    if isinstance(encoder, ClassEncoder):
+        return {"accuracy": whole.correct / whole.targets}
+    sums = {"perplexity": whole[:2]}
+    if by_kind and isinstance(encoder, Encoder):
+        secret = _score(engine, View(units, encoder.scoring(_secrets)), lambda done, total: None)
+        sums["public_perplexity"] = whole.loss - secret.loss, whole.targets - secret.targets
+        sums["secret_perplexity"] = secret[:2]
+    return {name: _exp(loss / count) for name, (loss, count) in sums.items() if count}
+
+
+def _score(engine: Engine, view: View, on_unit: Update) -> Score:
+    scores, count = [], len(view.units)
     for start in range(0, count, _UNITS_AT_A_TIME):
         indices = range(start, min(start + _UNITS_AT_A_TIME, count))
-        summed, scored = engine.loss([example for unit in view.batch(indices) for example in unit])
-        loss, targets = loss + summed, targets + scored
+        units = view.batch(engine.processes.share(indices))
+        scores.append(engine.score([example for unit in units for example in unit]))
         on_unit(indices.stop, count)
-    return float(torch.tensor(loss / targets, dtype=torch.float64).exp())
+    return Score(*map(sum, zip(*scores, strict=True)))
+
+
+def _secrets(record: Record) -> Ranges:
+    return [(start, end) for start, end, _ in record.spans]
+
+
+def _exp(loss: float) -> float:
+    return math.inf if loss > 700 else math.exp(loss)

@@ -1,10 +1,13 @@
 """Keeping the ledger with the model that it describes, and on disk."""
 
 import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from selectivedp.accounting import Ledger, Mechanism
+from selectivedp.errors import InputError
 from selectivedp.files import write_text
 
 CONFIG_KEY = "privacy_ledger"
@@ -17,20 +20,54 @@ def model_ledger(model: Any) -> Ledger:
     return Ledger() if stored is None else Ledger.from_dict(stored)
 
 
+def read_ledger(folder: Path) -> Ledger | None:
+    path = folder / FILE_NAME
+    try:
+        return Ledger.from_dict(json.loads(path.read_bytes())) if path.exists() else None
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        raise InputError(f"{path} is damaged: it is not JSON") from None
+
+
 class LedgerStore:
-    """A model's ledger, written to its config and to `folder`, if any, at each reservation."""
+    """One run's steps, against its `planned` mechanisms, after the model's `earlier` entries.
 
-    def __init__(self, model: Any, folder: Path | None) -> None:
-        self.ledger = model_ledger(model)
+    `resumed` is the ledger of an interrupted try. Each reservation is written to the model's
+    config, and to `folder` if there is one.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        earlier: Sequence[Mechanism],
+        planned: Sequence[Mechanism],
+        resumed: Ledger | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        self.ledger = resumed or Ledger(earlier)
         self._config, self._folder = model.config, folder
+        self._planned, self._first = planned, len(earlier)
+        before, begun = self.ledger.entries[: self._first], self.ledger.entries[self._first :]
+        fits = len(begun) <= len(planned) and all(
+            entry.steps <= plan.steps and replace(entry, steps=plan.steps) == plan
+            for entry, plan in zip(begun, planned, strict=False)
+        )
+        if before != tuple(earlier) or not fits:
+            raise InputError("cannot resume: the ledger holds steps that this run would not take")
+        if resumed:
+            setattr(self._config, CONFIG_KEY, self.ledger.to_dict())
 
-    def open(self, planned: Mechanism) -> None:
-        """Start a phase's entry, with no steps yet."""
-        self.ledger.open(planned.name, planned.sees, planned.sample_rate, planned.noise_multiplier)
+    def reserved(self, index: int) -> int:
+        """The steps of planned mechanism `index` that are in the ledger."""
+        entries = self.ledger.entries[self._first + index :]
+        return entries[0].steps if entries else 0
 
-    def reserve(self) -> None:
-        """Count one step. If this fails, the step must not be taken."""
-        self.ledger.reserve()
+    def reserve(self, totals: Mapping[int, int]) -> None:
+        """Raise mechanisms' steps to these totals. If this fails, no step may be taken."""
+        for index, total in totals.items():
+            for plan in self._planned[len(self.ledger.entries) - self._first : index + 1]:
+                self.ledger.open(plan.name, plan.sees, plan.sample_rate, plan.noise_multiplier)
+            if more := total - self.reserved(index):
+                self.ledger.reserve(more, self._first + index)
         stored = self.ledger.to_dict()
         setattr(self._config, CONFIG_KEY, stored)
         if self._folder is not None:

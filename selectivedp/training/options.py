@@ -11,10 +11,17 @@ from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.records import Source
 
-METHODS = ("jft", "crt", "dpsgd", "redacted", "none")
+SELECTIVE = "selective-dpsgd"
+METHODS = ("jft", SELECTIVE, "crt", "dpsgd", "redacted", "none")
 FIRST_PHASES = ("screened", "light-noise", "plain", "subset")
 REPLACEMENTS = ("auto", "fakes", "masks")
+TASKS = ("causal", "chat", "classification", "seq2seq")
+RECURRENT_SIZES = ("hidden_size", "num_layers", "vocab_size", "tie_embeddings")
 PER_PHASE = ("batch_size", "num_train_epochs", "learning_rate")
+
+_HAVE_FIRST_PHASE = ("jft", SELECTIVE, "redacted")
+_FREE_TO_CHANGE = ("output_dir", "save_steps", "bf16", "progress", "gradient_checkpointing")
+_NOT_SETTINGS = ("screened_dataset", "labelled_sample", "detector", "spans")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -28,8 +35,13 @@ class Options:
     screened_dataset: Source | None = None
     missed_epsilon: float | None = None
     missed_amplified_epsilon: float | None = None
+    state: str | None = None
     secure_noise: bool = False
 
+    task: str | None = None
+    label_column: str | None = None
+    pair_column: str | None = None
+    target_column: str | None = None
     text_column: str | None = None
     unit_column: str | None = None
     secret_columns: Sequence[str] = ()
@@ -52,8 +64,16 @@ class Options:
     pretrained_share: float | None = None
     seed: int = 0
 
+    lora_rank: int | None = None
+    gradient_checkpointing: bool = False
+    hidden_size: int | None = None
+    num_layers: int | None = None
+    vocab_size: int | None = None
+    tie_embeddings: bool | None = None
+
     audit: bool = False
     output_dir: StrPath | None = None
+    save_steps: int | None = None
     bf16: bool | None = None
     progress: bool = True
 
@@ -62,7 +82,7 @@ class Options:
         _check_choice("replacement", self.replacement, REPLACEMENTS)
         if self.first_phase is not None:
             _check_choice("first_phase", self.first_phase, FIRST_PHASES)
-            if self.method not in ("jft", "redacted"):
+            if self.method not in _HAVE_FIRST_PHASE:
                 raise InputError(f"first_phase does not apply to the method {self.method}")
         if (self.first_phase == "subset") != (self.screened_dataset is not None):
             raise InputError("the first phase subset and screened_dataset go together")
@@ -72,7 +92,11 @@ class Options:
         if self.delta is not None:
             check_delta(self.delta)
         self._check_missed_target()
-        for name in ("batch_size", "max_steps", "max_length"):
+        self._check_state()
+        if self.task is not None:
+            _check_choice("task", self.task, TASKS)
+        counts = ("batch_size", "max_steps", "max_length", "save_steps", "lora_rank")
+        for name in (*counts, "hidden_size", "num_layers", "vocab_size"):
             _check_positive(name, getattr(self, name), Integral)
         for name in ("num_train_epochs", "learning_rate", "miss_rate"):
             _check_positive(name, getattr(self, name), Real)
@@ -97,6 +121,27 @@ class Options:
     def missed_target(self) -> float | None:
         return self.missed_epsilon or self.missed_amplified_epsilon
 
+    def fixed(self) -> dict[str, str]:
+        """The settings that a resumed run must repeat. Data is left out, and so are paths."""
+
+        def plain(value: object) -> str:
+            if isinstance(value, Real) and not isinstance(value, bool):
+                return f"{float(value):.15g}"
+            return ",".join(map(plain, value)) if isinstance(value, list | tuple) else str(value)
+
+        names = (name for name in vars(self) if name not in (*_FREE_TO_CHANGE, *_NOT_SETTINGS))
+        return {name: plain(getattr(self, name)) for name in names}
+
+    def _check_state(self) -> None:
+        if self.state is None:
+            return
+        _check_choice("state", self.state, ("free", "noised"))
+        if self.method != SELECTIVE:
+            raise InputError(f"state applies only to the method {SELECTIVE}")
+        noise_free = self.first_phase in (None, "screened", "plain") and not self.missed_target
+        if self.state == "noised" and not noise_free:
+            raise InputError("a noised state needs the first phase screened or plain")
+
     def _check_missed_target(self) -> None:
         amplified = self.missed_amplified_epsilon
         targets = [target for target in (self.missed_epsilon, amplified) if target is not None]
@@ -105,10 +150,10 @@ class Options:
         check_epsilon(targets[0])
         if len(targets) > 1:
             raise InputError("give either missed_epsilon or missed_amplified_epsilon, not both")
-        if self.method not in ("jft", "redacted") or self.first_phase is not None:
+        if self.method not in _HAVE_FIRST_PHASE or self.first_phase is not None:
             raise InputError(
                 "a target for missed secrets sets the first phase's noise, "
-                "so it needs the method jft or redacted, and no first_phase"
+                "so it needs a method that has one, and no first_phase"
             )
         if amplified is not None and self.miss_rate is None and self.labelled_sample is None:
             raise InputError("missed_amplified_epsilon needs labelled_sample or miss_rate")

@@ -15,20 +15,32 @@ from selectivedp.accounting import (
 )
 from selectivedp.errors import InputError
 from selectivedp.report.wording import LIGHT_NOISE, SUBSET
-from selectivedp.training.options import PER_PHASE, Options
+from selectivedp.training.options import PER_PHASE, SELECTIVE, Options
+from selectivedp.training.schedules import ModelFacts, default_schedule
 
-CRT_PUBLIC, CRT_PRIVATE = "crt-public", "crt-private"
-_CRT_ROUNDS = 2
+CRT_PUBLIC, CRT_PRIVATE, PRIVATE_SEGMENTS = "crt-public", "crt-private", "private-segments"
+STATE_RELEASES = 8  # for a unit, at each visit
+STATE_CLIP = 0.01
+_STATE_SHARE = 0.25  # of epsilon, if the releases stood alone
 
 
 @dataclass(frozen=True)
 class Phase:
-    """What the ledger will hold for a phase, and the settings that the guarantee ignores."""
+    """What the ledger will hold for a phase, and the settings that the guarantee ignores.
+
+    The phases of one `stage` alternate, each within its `window` of the stage's time. `releases`
+    are the noised states that the steps read, and `mix` is the share of the starting weights that
+    is mixed back in after the stage.
+    """
 
     mechanism: Mechanism
     batch_size: int
     learning_rate: float
-    train_embeddings: bool = True
+    train_embeddings: bool
+    stage: int
+    window: tuple[float, float] = (0.0, 1.0)
+    releases: Mechanism | None = None
+    mix: float = 0.0
 
 
 class _Kind(NamedTuple):
@@ -45,50 +57,48 @@ _FIRST = {
     "light-noise": _Kind(LIGHT_NOISE, "redacted", noised=True),
     "targeted": _Kind("noised", "redacted", noised=True),
 }
+_SELECTIVE_WINDOWS = ((0.0, 0.9), (0.5, 1.0))
+
+
+def mechanisms(phases: Sequence[Phase]) -> list[Mechanism]:
+    """The ledger entries of these phases."""
+    return [each for phase in phases for each in (phase.mechanism, phase.releases) if each]
 
 
 def plan_phases(
     options: Options,
     units: int,
     delta: float,
+    model: ModelFacts,
     *,
     subset_units: int = 0,
-    rate_scale: float = 1.0,
     earlier: Sequence[Mechanism] = (),
     miss_rate: MissRate | None = None,
 ) -> list[Phase]:
     """The phases of a run, with noise calibrated to their steps. `earlier` is the ledger so far."""
     kinds = _kinds(options)
-    rounds = _CRT_ROUNDS if options.method == "crt" else 1
-    phases: list[Phase] = []
+    phases = [
+        _phase(
+            kind, index, len(kinds), subset_units if kind.name == SUBSET else units, model, options
+        )
+        for index, kind in enumerate(kinds)
+    ]
+    if options.state == "noised":
+        phases[0] = replace(phases[0], releases=_releases(phases[0], options.epsilon, delta))
+    releases = [phase.releases for phase in phases if phase.releases]
     # Last first: a target for missed secrets needs the noise of the phases that follow.
-    for index, kind in reversed(list(enumerate(kinds))):
-        count = subset_units if kind.name == SUBSET else units
-        follows = index > 0 and kind is _DPSGD
-        settings = _defaults(kind, count, follows) | _chosen(options, index, len(kinds))
-        batch = min(round(settings["batch_size"]), count)
-        steps = math.ceil(settings["num_train_epochs"] * count / batch / rounds)
-        planned = Mechanism(
-            kind.name, kind.sees, batch / count, 0.0, min(steps, options.max_steps or steps)
-        )
-        if kind.noised:
-            others = [*earlier, *(phase.mechanism for phase in phases)]
-            whole = replace(planned, steps=planned.steps * rounds)
-            noise = _noise(whole, options, delta, others, miss_rate)
-            planned = replace(planned, noise_multiplier=noise)
-        asked = options.train_embeddings
-        embeddings = not kind.noised if asked is None else asked
-        default_rate = rate_scale * _rate(kind, count * options.epsilon, steps * rounds, index > 0)
-        phases.insert(
-            0, Phase(planned, batch, settings.get("learning_rate", default_rate), embeddings)
-        )
-    return phases * rounds
+    for index in reversed([index for index, kind in enumerate(kinds) if kind.noised]):
+        planned, others = phases[index].mechanism, [*earlier, *mechanisms(phases[index + 1 :])]
+        noise = _noise(planned, options, delta, releases, others, miss_rate)
+        phases[index] = replace(phases[index], mechanism=replace(planned, noise_multiplier=noise))
+    return phases
 
 
 def _kinds(options: Options) -> list[_Kind]:
     first = _FIRST["targeted" if options.missed_target else options.first_phase or "screened"]
     return {
         "jft": [first, _DPSGD],
+        SELECTIVE: [first, _DPSGD._replace(name=PRIVATE_SEGMENTS)],
         "crt": [_Kind(CRT_PUBLIC, "screened", False), _Kind(CRT_PRIVATE, "redacted", True)],
         "redacted": [first],
         "dpsgd": [_DPSGD],
@@ -96,22 +106,25 @@ def _kinds(options: Options) -> list[_Kind]:
     }[options.method]
 
 
-def _defaults(kind: _Kind, units: int, follows: bool) -> dict[str, float]:
-    """Noise calls for large batches, whose share of the units can fall as their number grows."""
-    if kind.noised:
-        return {"batch_size": 4 * math.sqrt(units), "num_train_epochs": 2 if follows else 4}
-    return {"batch_size": max(8, math.sqrt(units) / 4), "num_train_epochs": 2}
-
-
-def _rate(kind: _Kind, signal: float, steps: int, follows: bool) -> float:
-    """Under noise each weight drifts by about rate x sqrt(steps), so that is what is fixed.
-
-    The drift is smaller with little `signal` (units x epsilon), or with a first phase to keep.
-    """
-    if not kind.noised:
-        return 2e-4
-    drift = (0.006 if follows else 0.02) * min(1.0, math.sqrt(signal / 3000))
-    return drift / math.sqrt(max(steps, 16))
+def _phase(
+    kind: _Kind, index: int, count: int, units: int, model: ModelFacts, options: Options
+) -> Phase:
+    """A phase that has no noise yet."""
+    replaced = kind.sees != "original"
+    usual = default_schedule(model, units, options.epsilon, kind.noised, index > 0, replaced)
+    chosen = _chosen(options, index, count)
+    batch = min(round(chosen.get("batch_size", usual.batch_size)), units)
+    steps = math.ceil(chosen.get("num_train_epochs", usual.epochs) * units / batch)
+    embeddings, share = options.train_embeddings, options.pretrained_share
+    return Phase(
+        Mechanism(kind.name, kind.sees, batch / units, 0.0, min(steps, options.max_steps or steps)),
+        batch,
+        chosen.get("learning_rate", usual.rate(steps)),
+        usual.embeddings if embeddings is None else embeddings,
+        stage=0 if options.method in ("crt", SELECTIVE) else index,
+        window=_SELECTIVE_WINDOWS[index] if options.method == SELECTIVE else (0.0, 1.0),
+        mix=0.0 if index else usual.mix if share is None else share,
+    )
 
 
 def _chosen(options: Options, index: int, count: int) -> dict[str, float]:
@@ -127,17 +140,26 @@ def _chosen(options: Options, index: int, count: int) -> dict[str, float]:
     return chosen
 
 
+def _releases(public: Phase, epsilon: float, delta: float) -> Mechanism:
+    """A public batch is no secret, so nothing amplifies: each unit's most releases, unsampled."""
+    units = round(public.batch_size / public.mechanism.sample_rate)
+    count = STATE_RELEASES * math.ceil(public.mechanism.steps * public.batch_size / units)
+    noise = calibrate_noise(_STATE_SHARE * epsilon, delta, 1.0, count)
+    return Mechanism("state", "original", 1.0, noise, count)
+
+
 def _noise(
     planned: Mechanism,
     options: Options,
     delta: float,
+    releases: Sequence[Mechanism],
     others: Sequence[Mechanism],
     miss_rate: MissRate | None,
 ) -> float:
     if planned.name == LIGHT_NOISE:
         return light_noise(planned.sample_rate, planned.steps, delta, miss_rate)
     if planned.sees == "original" or options.missed_target is None:
-        return calibrate_noise(options.epsilon, delta, planned.sample_rate, planned.steps)
+        return calibrate_noise(options.epsilon, delta, planned.sample_rate, planned.steps, releases)
     # Until the miss rate is known, the plan is only being checked.
     amplified = options.missed_amplified_epsilon is not None and miss_rate is not None
     return calibrate_missed(

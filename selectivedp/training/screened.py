@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from selectivedp.detect import detect_units
 from selectivedp.detect.policy import Policy
 from selectivedp.detect.registry import SCREEN_MODEL
 from selectivedp.detect.screen import LABEL, Screen
@@ -13,11 +14,10 @@ from selectivedp.devices import default_device
 from selectivedp.encoding import Encoder
 from selectivedp.errors import UnsupportedModelError
 from selectivedp.models import load_model, max_length_of
-from selectivedp.progress import Update
 from selectivedp.records import Record, Unit
+from selectivedp.recurrent import is_recurrent
 from selectivedp.redact.fill import ModelFill
 from selectivedp.spans import Span
-from selectivedp.training.corpus import detect
 from selectivedp.training.ledger_store import model_ledger
 
 _MOST_PARAMETERS = 500_000_000
@@ -35,7 +35,10 @@ class PublicModel:
     def __init__(self, model: Any, tokenizer: Any) -> None:
         screen = None
         untrained = not model_ledger(model).entries and not hasattr(model, "peft_config")
-        if untrained and model.num_parameters() <= _MOST_PARAMETERS:
+        causal = model.can_generate() and not (
+            model.config.is_encoder_decoder or is_recurrent(model)
+        )
+        if untrained and causal and model.num_parameters() <= _MOST_PARAMETERS:
             with suppress(UnsupportedModelError):
                 screen = Screen(model, tokenizer)
         if screen is None:
@@ -44,12 +47,10 @@ class PublicModel:
         self._policy = Policy("surprisal", spreads=False, screen=screen)
         self.fill = ModelFill(model.eval(), Encoder(tokenizer, max_length_of(model)))
 
-    def screen(self, units: Sequence[Unit], on_unit: Update) -> list[Unit]:
+    def screen(self, units: Sequence[Unit]) -> Iterator[Unit]:
         """The units with a span labelled SECRET over whatever else may be one."""
-        return [
-            [_relabelled(*records) for records in zip(*pair, strict=True)]
-            for pair in zip(units, detect(units, self._policy, on_unit), strict=True)
-        ]
+        for pair in zip(units, detect_units(units, self._policy), strict=True):
+            yield [_relabelled(*records) for records in zip(*pair, strict=True)]
 
 
 def _relabelled(detected: Record, screened: Record) -> Record:

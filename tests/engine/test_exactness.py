@@ -6,7 +6,6 @@ import oracle
 import pytest
 import tiny
 import torch
-import transformers
 from hypothesis import example, given
 from hypothesis import strategies as st
 from torch import nn
@@ -57,14 +56,6 @@ def test_micro_batch_size_changes_nothing(units, budget):
     oracle.assert_close(plain, oracle.clipped_sum(model, units, 1e30), 1e-9)
 
 
-def stock(name, **options):
-    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "vocab_size": 50}
-    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "pad_token_id": 1}
-    config = transformers.AutoConfig.for_model(name, **(sizes | heads | options))
-    torch.manual_seed(0)
-    return transformers.AutoModelForCausalLM.from_config(config).eval()
-
-
 @pytest.mark.parametrize(
     ("name", "options", "fast"),
     [
@@ -79,7 +70,7 @@ def stock(name, **options):
     ],
 )
 def test_other_families_are_exact(name, options, fast):
-    model, units = stock(name, **options), oracle.random_units(MIXED)
+    model, units = tiny.stock(name, **options), oracle.random_units(MIXED)
     engine = Engine(model)
     assert (not engine.slow_parameters) == fast
     actual = engine.gradient(units, 1.0, Privacy(1.0, 0.0))
@@ -202,7 +193,7 @@ def test_loss_matches_transformers():
     model, examples = tiny.gpt2(), oracle.random_units([[4, 20, 9]])[0]
     inputs = [torch.tensor([example["input_ids"]]) for example in examples]
     expected = sum(model(ids, labels=ids).loss.item() * (ids.shape[1] - 1) for ids in inputs)
-    assert Engine(model).loss(examples) == (pytest.approx(expected, rel=1e-5), 30)
+    assert Engine(model).score(examples)[:2] == (pytest.approx(expected, rel=1e-5), 30)
 
 
 class Centre(nn.Module):
@@ -233,8 +224,8 @@ def frequency_scaled():
         (lambda: with_layer(Centre()).train(), "depends on other examples"),
         (lambda: with_layer(Remember()), "seen keeps statistics"),
         (frequency_scaled, "scale_grad_by_freq"),
-        (lambda: stock("bert"), "later tokens"),
-        (lambda: tiny.gpt2().transformer, "not a causal language model"),
+        (lambda: tiny.stock("bert"), "later tokens"),
+        (lambda: tiny.gpt2().transformer, "gives no logits"),
         (lambda: tiny.gpt2().requires_grad_(False), "no trainable parameter"),
     ],
 )

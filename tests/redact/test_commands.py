@@ -51,7 +51,7 @@ def test_detect_writes_a_line_for_each_record_in_order():
     assert found == [[(n + 5, n + 9)] for n in range(10)] + [[]]
     assert set(lines("s.jsonl")[0]["spans"][0]) == {"start", "end", "label"}
     records = load_records("a.jsonl", unit_column="user")
-    assert attach_spans(records, "s.jsonl") == detect_records(records, "digits")
+    assert list(attach_spans(records, "s.jsonl")) == detect_records(records, "digits")
     assert spans_detector("s.jsonl") == "digits"
     assert files() == ["a.jsonl", "s.jsonl", "s.jsonl.meta"]
 

@@ -34,7 +34,7 @@ def marked(*pieces):
 
 
 def fill(model, tokenizer, units, max_length=128):
-    return ModelFill(model, Encoder(tokenizer, max_length))(units, 0, lambda done, total: None)
+    return ModelFill(model, Encoder(tokenizer, max_length))(units, range(len(units)), 0)
 
 
 def test_a_noise_free_step_sees_no_missed_secret(pretrained, monkeypatch):
@@ -44,7 +44,7 @@ def test_a_noise_free_step_sees_no_missed_secret(pretrained, monkeypatch):
     ]
     views = []
     monkeypatch.setattr(
-        "selectivedp.training.trainer.run_phase", lambda *args: views.append(args[2])
+        "selectivedp.training.trainer.run_phases", lambda *args: views.extend(args[1])
     )
     model, tokenizer = pretrained
     JFTTrainer(model, data, None, tokenizer, detector="supplied", progress=False).train()
@@ -135,9 +135,9 @@ def test_noised_phases_leave_the_embeddings_alone_unless_asked(make_trainer, ask
 def test_a_short_run_screens_only_the_units_that_it_reaches(make_trainer, steps, monkeypatch):
     counts, real = [], PublicModel.screen
 
-    def screen(self, units, on_unit):
+    def screen(self, units):
         counts.append(sum(map(len, units)))
-        return real(self, units, on_unit)
+        return real(self, units)
 
     monkeypatch.setattr(PublicModel, "screen", screen)
     make_trainer(method="redacted", max_steps=2, batch_size=3).train()
@@ -150,7 +150,7 @@ def test_a_model_that_has_had_training_is_not_the_screen(make_trainer):
     trainer = make_trainer(method="dpsgd")
 
     def masks():
-        [[record]] = PublicModel(trainer.model, trainer.tokenizer).screen([unit], lambda *_: None)
+        [[record]] = PublicModel(trainer.model, trainer.tokenizer).screen([unit])
         return record.spans
 
     assert masks()  # everything surprises random weights

@@ -15,6 +15,7 @@ from selectivedp.simulate import support_chats
 from selectivedp.training.ledger_store import model_ledger
 from selectivedp.training.options import Options
 from selectivedp.training.phases import plan_phases
+from selectivedp.training.schedules import ModelFacts
 
 
 @pytest.mark.parametrize(
@@ -43,9 +44,10 @@ def test_each_method_is_its_phases(make_trainer, steps, options, phases, guarant
     assert not guaranteed or 2.97 < privacy.epsilon.detected <= 3
 
 
-def test_crt_alternates_and_spends_epsilon_on_its_private_steps(make_trainer):
+def test_crt_alternates_and_spends_epsilon_on_its_private_steps(make_trainer, steps):
     privacy = make_trainer(method="crt").train().privacy
-    assert [phase.name for phase in privacy.phases] == ["crt-public", "crt-private"] * 2
+    assert [phase.name for phase in privacy.phases] == ["crt-public", "crt-private"]
+    assert [step["privacy"] is not None for step in steps] == [False, True] * 3
     assert 2.97 < epsilon(privacy.phases[1::2], privacy.delta) <= 3
     assert privacy.epsilon.missed is None
 
@@ -116,7 +118,7 @@ def test_a_dry_run_predicts_the_guarantee_and_changes_nothing(make_trainer, tmp_
 
 
 def test_defaults_scale_from_hundreds_of_units_to_a_million():
-    plans = [plan_phases(Options(), units, 1e-7)[-1] for units in (200, 10_000, 1_000_000)]
+    plans = [plan_phases(Options(), n, 1e-7, ModelFacts())[-1] for n in (200, 10_000, 1_000_000)]
     noise = [plan.mechanism.noise_multiplier / plan.batch_size for plan in plans]
     assert noise == sorted(noise, reverse=True)
     assert [plan.mechanism.steps for plan in plans] == sorted({p.mechanism.steps for p in plans})

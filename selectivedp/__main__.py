@@ -1,0 +1,5 @@
+"""`python -m selectivedp`, which is how torchrun and accelerate start the command."""
+
+from selectivedp.cli import main
+
+main()

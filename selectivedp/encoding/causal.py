@@ -1,0 +1,95 @@
+"""The token sequences that a causal model trains on."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from selectivedp.encoding.base import (
+    DEFAULT_MAX_LENGTH,
+    IGNORED,
+    BaseEncoder,
+    Example,
+    Ranges,
+    Targets,
+    labelled,
+)
+from selectivedp.encoding.template import Template
+from selectivedp.errors import InputError
+from selectivedp.records import Record
+
+_REPLY = "assistant"
+
+
+class Encoder(BaseEncoder):
+    """Encodes a record as a start token, its text and an end token, in chunks of `max_length`.
+
+    Chats go through the tokenizer's chat template, if it has one and `templates` is on. With
+    `targets`, only the tokens that touch the ranges which it gives for a record have loss.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        max_length: int = DEFAULT_MAX_LENGTH,
+        *,
+        targets: Targets | None = None,
+        templates: bool = True,
+    ) -> None:
+        super().__init__(tokenizer, max_length)
+        if tokenizer.eos_token_id is None:
+            raise InputError(f"the tokenizer {tokenizer.name_or_path} has no end-of-text token")
+        self.end_id: int = tokenizer.eos_token_id
+        self.start_id: int = (
+            self.end_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        )
+        self._targets = targets
+        self._template = Template(tokenizer) if templates and tokenizer.chat_template else None
+
+    def scoring(self, targets: Targets) -> "Encoder":
+        """This encoder, with loss on other `targets`."""
+        other = copy.copy(self)
+        other._targets = targets
+        return other
+
+    def encode(self, records: Sequence[Record]) -> list[list[Example]]:
+        chosen = [self._targets(record) if self._targets else None for record in records]
+        texts = [record.text for record in records if not (record.turns and self._template)]
+        found = self._tokenized(texts) if texts else None
+        encoded, index = [], 0
+        for record, ranges in zip(records, chosen, strict=True):
+            if record.turns and self._template:
+                ids, labels = self._template.encode(record, ranges)
+            else:
+                assert found is not None
+                labels = ids = [self.start_id, *found["input_ids"][index], self.end_id]
+                if ranges is not None:
+                    offsets = [*found.encodings[index].offsets, (len(record.text),) * 2]
+                    labels = [IGNORED, *labelled(ids[1:], offsets, ranges)]
+                index += 1
+            encoded.append(self.chunks(ids, labels))
+        return encoded
+
+    def chunks(self, ids: list[int], labels: list[int]) -> list[Example]:
+        """Chunks overlap by one token, so every token is a target once."""
+        size = self.max_length
+        return [
+            {"input_ids": ids[start : start + size], "labels": labels[start : start + size]}
+            for start in range(0, len(ids) - 1, size - 1)
+        ]
+
+    def check(self, records: Iterable[Record], source: str) -> str | None:
+        of_replies = self._targets is replies
+        total = silent = 0
+        for total, record in enumerate(records if self._template or of_replies else (), 1):
+            if record.turns and self._template:
+                place = f"record {total} of the {source}"
+                self._template.check(record, place, locates=of_replies)
+            silent += of_replies and not replies(record)
+        if silent and silent == total:
+            raise InputError(f"the {source} has no message with the role {_REPLY!r} to learn from")
+        return f"{silent:,} records of the {source} have no reply to learn." if silent else None
+
+
+def replies(record: Record) -> Ranges:
+    """The assistant's messages, each with the token that ends it."""
+    return [(turn.start, turn.end + 1) for turn in record.turns if turn.role == _REPLY]

@@ -1,0 +1,135 @@
+"""The rule for stock `nn.LSTM` and `nn.GRU`.
+
+Each of a layer's two weights is used once a token, like a linear layer's. So the recurrence is
+unrolled with detached weights, and the gradient at the gates gives each unit's outer products.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from selectivedp.engine.unit_gradients import Outer, time_sum
+from selectivedp.errors import UnsupportedModelError
+
+if TYPE_CHECKING:
+    from selectivedp.engine.tape import Tape
+
+State = list[Tensor]
+"""h, and for an LSTM c too."""
+
+
+@dataclass
+class States:
+    """Each row's whole state, h and c of every layer, as one vector.
+
+    Layers take their parts of `initial` in turn. With `lengths`, they add to `final` the state
+    after each row's last token.
+    """
+
+    initial: Tensor
+    lengths: Tensor | None = None
+    final: list[Tensor] = field(default_factory=list)
+    taken: int = 0
+
+    def take(self, like: Tensor) -> Tensor:
+        layers, rows, width = like.shape
+        start, self.taken = self.taken, self.taken + layers * width
+        if self.taken > self.initial.shape[1] or rows != len(self.initial):
+            raise unfit_for_states()
+        part = self.initial[:, start : self.taken].to(like)
+        return part.view(rows, layers, width).transpose(0, 1).contiguous()
+
+
+def unfit_for_states() -> UnsupportedModelError:
+    return UnsupportedModelError(
+        "a noised state needs each nn.LSTM or nn.GRU to be called once, on the whole padded batch, "
+        "with no projection"
+    )
+
+
+def state_size(model: nn.Module) -> int:
+    """How many values the model's recurrent layers carry from a token to the next."""
+    return sum(
+        layer.num_layers * layer.hidden_size * (2 if isinstance(layer, nn.LSTM) else 1)
+        for layer in model.modules()
+        if isinstance(layer, nn.LSTM | nn.GRU)
+    )
+
+
+def rule(fused: Any, linear: Callable[..., Any], tape: "Tape", *args: Any) -> Any:
+    """`fused` is torch's own operation, which serves where one unit's gradient is all there is."""
+    x, hidden, weights, has_biases, layers, dropout, training, both_ways, batch_first = args
+    if not isinstance(has_biases, bool):  # a packed sequence
+        return None
+    if both_ways or len(weights) != layers * (4 if has_biases else 2):  # or with projections
+        return None
+    is_lstm, states = fused is torch.lstm, tape.states
+    start = list(hidden) if is_lstm else [hidden]
+    if states is not None:
+        start = [states.take(part) for part in start]
+    dropout = dropout if training else 0.0
+    lengths = states.lengths if states else None
+    rows = x if batch_first else x.transpose(0, 1)
+    if (tape.units == 1 and lengths is None) or not tape.applies(rows.shape[:-1], *weights):
+        settings = (has_biases, layers, dropout, True, False, batch_first)  # cuDNN wants "training"
+        with torch.autocast(x.device.type, enabled=False):
+            first = [part.to(weights[0].dtype) for part in start]
+            return fused(x.to(first[0].dtype), first if is_lstm else first[0], weights, *settings)
+
+    ends, size = [], len(weights) // layers
+    for layer in range(layers):
+        w_input, w_hidden, b_input, b_hidden, *_ = *weights[layer * size :][:size], None, None
+        rows = nn.functional.dropout(rows, dropout) if layer and dropout else rows
+        gates = linear(tape, rows, w_input, b_input)
+        steps = _unrolled(tape, gates, [part[layer] for part in start], w_hidden, b_hidden)
+        rows = torch.stack([state[0] for state in steps], 1)
+        ends.append(steps[-1] if lengths is None else _at(steps, lengths))
+    last = [torch.stack(parts) for parts in zip(*ends, strict=True)]
+    if states is not None:
+        states.final += [part.transpose(0, 1).flatten(1) for part in last]
+    return rows if batch_first else rows.transpose(0, 1), *last
+
+
+def _unrolled(
+    tape: "Tape", gates: Tensor, start: State, weight: Tensor, bias: Tensor | None
+) -> list[State]:
+    """The state after each token, given the input's share of the gates, (rows, time, gates)."""
+    states, inputs = [start], []
+
+    def outer(grad: Tensor) -> Outer:
+        return Outer(grad, tape.by_unit(torch.stack(inputs, 1)).to(grad.dtype))
+
+    is_lstm, gates = len(start) == 2, gates.to(weight.dtype)
+    offset = weight.new_zeros(len(weight)) if bias is None else bias.detach()
+    # Whatever is added to the state's product has that product's gradient.
+    added = gates + offset if is_lstm else offset.expand_as(gates).clone()
+    added = tape.tap(added, (weight, outer), (bias, time_sum))
+    matrix = weight.detach().T.contiguous()
+    with torch.autocast(gates.device.type, enabled=False):
+        for from_input, term in zip(gates.unbind(1), added.unbind(1), strict=True):
+            state = [part.to(weight.dtype) for part in states[-1]]
+            inputs.append(state[0].detach())
+            mixed = torch.addmm(term, state[0], matrix)
+            states.append(_lstm(mixed, state) if is_lstm else _gru(from_input, mixed, state))
+    return states[1:]
+
+
+def _lstm(gates: Tensor, state: State) -> State:
+    write, keep, new, show = gates.chunk(4, 1)
+    cell = torch.addcmul(keep.sigmoid() * state[1], write.sigmoid(), new.tanh())
+    return [show.sigmoid() * cell.tanh(), cell]
+
+
+def _gru(from_input: Tensor, from_state: Tensor, state: State) -> State:
+    sizes = [2 * state[0].shape[1], state[0].shape[1]]
+    (gates, new), (more, recalled) = from_input.split(sizes, 1), from_state.split(sizes, 1)
+    reset, keep = (gates + more).sigmoid().chunk(2, 1)
+    return [torch.addcmul(new, reset, recalled).tanh().lerp(state[0], keep)]
+
+
+def _at(steps: Sequence[State], lengths: Tensor) -> State:
+    rows = torch.arange(len(lengths), device=lengths.device)
+    return [torch.stack(part)[lengths - 1, rows] for part in zip(*steps, strict=True)]

@@ -1,0 +1,87 @@
+"""Holding more units than memory can, without writing their text to a disk."""
+
+import marshal
+import os
+import tempfile
+import weakref
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any, TypeVar
+
+from selectivedp.records.record import Record, Turn, Unit
+from selectivedp.spans import Span
+
+MEMORY_BYTES = 1 << 28
+
+T = TypeVar("T")
+
+
+class Computed(Sequence[T]):
+    """`item(index)` for each index below `count`, computed when it is asked for."""
+
+    def __init__(self, count: int, item: Callable[[int], T]) -> None:
+        self._indices, self._item = range(count), item
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._indices[index]
+        return self._item(chosen) if isinstance(chosen, int) else list(map(self._item, chosen))
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self._item, self._indices)
+
+
+def stored(units: Iterable[Unit]) -> Sequence[Unit]:
+    """The units, packed in memory up to `MEMORY_BYTES` and after that in an encrypted file.
+
+    The file has no name and its key is never saved, so nothing can be read once the process ends.
+    """
+    packed: list[bytes] = []
+    size, spill = 0, _Spill()
+    for unit in units:
+        data = marshal.dumps([_fields(record) for record in unit])
+        size += len(data)
+        (packed if size <= MEMORY_BYTES else spill).append(data)
+
+    def unpacked(index: int) -> Unit:
+        data = packed[index] if index < len(packed) else spill[index - len(packed)]
+        return [
+            Record(text, unit, tuple(map(Span._make, spans)), tuple(map(Turn._make, turns)), label)
+            for text, unit, spans, turns, label in marshal.loads(data)
+        ]
+
+    return Computed(len(packed) + len(spill), unpacked)
+
+
+def _fields(record: Record) -> tuple[Any, ...]:
+    spans = [(int(start), int(end), str(label)) for start, end, label in record.spans]
+    return str(record.text), record.unit, spans, list(map(tuple, record.turns)), record.label
+
+
+class _Spill:
+    """Byte strings in a temporary file, each sealed with AES-GCM under its own position."""
+
+    def __init__(self) -> None:
+        self._ends = array("q", [0])
+        self._file: IO[bytes] | None = None
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def append(self, data: bytes) -> None:
+        if self._file is None:
+            from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+            self._cipher = AESGCM(os.urandom(32))
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the units)
+            weakref.finalize(self, self._file.close)
+        sealed = self._cipher.encrypt(len(self).to_bytes(12), data, None)
+        self._ends.append(self._ends[-1] + self._file.write(sealed))
+
+    def __getitem__(self, index: int) -> bytes:
+        assert self._file is not None
+        self._file.seek(self._ends[index])
+        sealed = self._file.read(self._ends[index + 1] - self._ends[index])
+        return self._cipher.decrypt(index.to_bytes(12), sealed, None)

@@ -1,0 +1,171 @@
+"""LSTM and GRU language models, built in or the user's own, as transformers models."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from transformers import GenerationMixin, PreTrainedConfig, PreTrainedModel
+from transformers.modeling_outputs import CausalLMOutput
+
+from selectivedp.accounting.ledger import check_format
+from selectivedp.engine.calls import logits_in
+from selectivedp.errors import InputError, UnsupportedModelError
+from selectivedp.files import StrPath
+
+FORMAT_VERSION = 1
+CELLS = {"lstm": nn.LSTM, "gru": nn.GRU}
+_CONTEXT = 512  # tokens that generation reads
+
+
+class RecurrentConfig(PreTrainedConfig):
+    """`cell` is None for the user's own network. The other fields are `RecurrentLM.new`'s."""
+
+    model_type = "selectivedp-recurrent"
+
+
+class RecurrentLM(PreTrainedModel, GenerationMixin):
+    """A `network` from token ids (batch, time) to logits, with `generate`, saving and loading.
+
+    The network's recurrent layers are stock `nn.LSTM` or `nn.GRU`. It may return its state after
+    the logits. Its config, and so its ledger, stays on the network, however often it is wrapped.
+    """
+
+    config_class = RecurrentConfig
+
+    def __init__(self, network: nn.Module) -> None:
+        if not is_recurrent(network) or not _layers(network, nn.Embedding):
+            raise UnsupportedModelError(
+                f"{type(network).__name__} is neither a transformers model nor a module with an "
+                "nn.Embedding and an nn.LSTM or nn.GRU"
+            )
+        size = _layers(network, nn.Embedding)[0].num_embeddings
+        fresh = RecurrentConfig(format_version=FORMAT_VERSION, cell=None, vocab_size=size)
+        super().__init__(vars(network).setdefault("selectivedp_config", fresh))
+        self.post_init()  # before the network is attached, whose weights it must not touch
+        self.network = network
+
+    @classmethod
+    def new(
+        cls,
+        cell: str,
+        vocab_size: int,
+        hidden_size: int = 256,
+        num_layers: int = 1,
+        tie_embeddings: bool = True,
+    ) -> "RecurrentLM":
+        """An untrained "lstm" or "gru" model."""
+        if cell not in CELLS:
+            raise InputError(f"a recurrent model is {' or '.join(CELLS)}, not {cell!r}")
+        sizes = {"hidden_size": hidden_size, "num_layers": num_layers}
+        model = cls(_Network(CELLS[cell], vocab_size, hidden_size, num_layers, tie_embeddings))
+        model.config.update({"cell": cell, "tie_embeddings": tie_embeddings, **sizes})
+        return model
+
+    @classmethod
+    def from_pretrained(  # type: ignore[override]
+        cls, folder: StrPath, network: nn.Module | None = None
+    ) -> "RecurrentLM":
+        """Load a saved model. One that was the user's own needs a `network` to load into."""
+        saved = read_config(folder)
+        if saved is None:
+            raise InputError(f"{folder} holds no recurrent model")
+        check_format(saved, FORMAT_VERSION, f"the model in {folder}")
+        if network is None and saved.get("cell") is None:
+            raise InputError(
+                f"{folder} holds weights of your own module; load it in Python, with "
+                "RecurrentLM.from_pretrained(folder, network=...)"
+            )
+        try:
+            names = ("cell", "vocab_size", "hidden_size", "num_layers", "tie_embeddings")
+            model = cls.new(*(saved[name] for name in names)) if network is None else cls(network)
+            model.network.load_state_dict(load_file(Path(folder, "model.safetensors")))
+        except (KeyError, RuntimeError, SafetensorError) as error:
+            reason = " ".join(str(error).split())[:200]
+            raise InputError(f"cannot load the model in {folder}: {reason}") from None
+        model.config.update(saved)
+        model.config.name_or_path = str(folder)
+        model.generation_config.eos_token_id = saved.get("eos_token_id")
+        return model.eval()
+
+    def save_pretrained(self, folder: StrPath) -> None:  # type: ignore[override]
+        """Write config.json, and the network's `state_dict` as model.safetensors."""
+        self.config.save_pretrained(folder)
+        weights = self.network.state_dict()  # copied, since tied and cuDNN weights share memory
+        copies = {
+            name: tensor.to("cpu", copy=True).contiguous() for name, tensor in weights.items()
+        }
+        save_file(copies, Path(folder, "model.safetensors"))
+
+    def get_input_embeddings(self) -> nn.Module:
+        return _layers(self.network, nn.Embedding)[0]
+
+    def get_output_embeddings(self) -> None:
+        return None
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        **_: Any,
+    ) -> CausalLMOutput:
+        """Logits, and with `labels` the mean loss. Padding may be on either side."""
+        if attention_mask is None or bool(attention_mask[:, 0].all()):
+            logits = logits_in(self.network(input_ids), self.network)
+        else:  # read each row from its first real token
+            time, late = input_ids.shape[1], attention_mask.argmax(1, keepdim=True)
+            places = torch.arange(time, device=input_ids.device)
+            logits = self(input_ids.gather(1, (places + late) % time)).logits
+            logits = logits.take_along_dim(((places - late) % time)[..., None], 1)
+        loss: Any = None
+        if labels is not None:
+            loss = nn.functional.cross_entropy(logits[:, :-1].mT, labels[:, 1:])
+        return CausalLMOutput(loss=loss, logits=logits)
+
+    def prepare_inputs_for_generation(  # type: ignore[override]
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any
+    ) -> dict[str, Any]:
+        """A network need not take a state, so each step reads the last `_CONTEXT` tokens."""
+        mask = None if attention_mask is None else attention_mask[:, -_CONTEXT:]
+        return {"input_ids": input_ids[:, -_CONTEXT:], "attention_mask": mask}
+
+    def generate(self, *args: Any, **options: Any) -> Any:
+        """transformers' own `generate`."""
+        return super().generate(*args, **(options | {"use_cache": False}))
+
+
+class _Network(nn.Module):
+    def __init__(self, cell: type, vocabulary: int, width: int, layers: int, tied: bool) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary, width)
+        self.recurrent = cell(width, width, layers, batch_first=True)
+        self.output = nn.Linear(width, vocabulary)
+        nn.init.normal_(self.embedding.weight, std=0.1)
+        nn.init.zeros_(self.output.bias)
+        if tied:
+            self.output.weight = self.embedding.weight
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.output(self.recurrent(self.embedding(ids))[0])
+
+
+def is_recurrent(model: nn.Module) -> bool:
+    return bool(_layers(model, nn.LSTM | nn.GRU))
+
+
+def read_config(folder: StrPath) -> dict[str, Any] | None:
+    """The config of the recurrent model in a folder; None for anything else."""
+    try:
+        saved = json.loads(Path(folder, "config.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+    ours = isinstance(saved, dict) and saved.get("model_type") == RecurrentConfig.model_type
+    return saved if ours else None
+
+
+def _layers(model: nn.Module, kind: Any) -> list[Any]:
+    return [module for module in model.modules() if isinstance(module, kind)]

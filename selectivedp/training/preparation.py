@@ -1,0 +1,130 @@
+"""From detected units to each phase's view: replacing, screening, routing and filling.
+
+The screen and the fill start from redacted text, so a detected secret cannot affect them.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from selectivedp.encoding import BaseEncoder, Encoder, Ranges
+from selectivedp.processes import Processes
+from selectivedp.progress import Progress
+from selectivedp.records import Computed, Record, Unit
+from selectivedp.redact import Fakes, Masks, Replacer
+from selectivedp.redact.view import replace_spans
+from selectivedp.report.wording import SUBSET
+from selectivedp.training.corpus import transformed
+from selectivedp.training.crt import route
+from selectivedp.training.options import Options
+from selectivedp.training.phases import CRT_PRIVATE, CRT_PUBLIC, PRIVATE_SEGMENTS, Phase
+from selectivedp.training.screened import PublicModel
+from selectivedp.training.segments import from_first_secret, secrets_and_next
+from selectivedp.training.views import View, public_order
+
+
+@dataclass
+class Preparation:
+    """Makes views of the detected `units`, or of the `subset` that the user screened.
+
+    Use it before training changes `model`, which may be the one that screens.
+    """
+
+    units: Sequence[Unit]
+    subset: Sequence[Unit]
+    model: Any
+    encoder: BaseEncoder
+    options: Options
+    processes: Processes
+    progress: Progress
+
+    def views(self, phases: Sequence[Phase]) -> list[View]:
+        if phases[0].releases:
+            return self._segmented(phases[0])
+        return [self._view(phase, phases[0].mechanism.sees == "screened") for phase in phases]
+
+    def _view(self, phase: Phase, after_screen: bool) -> View:
+        name, seed = phase.mechanism.name, self.options.seed
+        if phase.mechanism.sees == "original":
+            # What the screen hides is private too, and it can stand before the first secret.
+            partly = name == PRIVATE_SEGMENTS and not after_screen
+            return View(
+                self.units, self._scoring(from_first_secret) if partly else self.encoder, None, seed
+            )
+        # Rounding ties a fill, however slightly, to its batch, which a noised phase cannot allow.
+        fills = self.options.replacement == "auto" and not phase.mechanism.noise_multiplier
+        if phase.mechanism.sees == "redacted" and name != CRT_PRIVATE and not fills:
+            return View(self.units, self.encoder, self._replacer, seed)
+        seen = self._redacted(self.subset if name == SUBSET else self.units)
+        if name in (CRT_PUBLIC, CRT_PRIVATE):
+            redacted, screened, private = seen, self._all_screened, name == CRT_PRIVATE
+            seen = Computed(len(seen), lambda i: route(redacted[i], screened[i], private))
+        else:
+            seen = _reached(seen, phase, seed)
+            if phase.mechanism.sees == "screened" and name != SUBSET:
+                seen = self._screened(seen)
+        if fills:
+            fill = self._public.fill
+            seen = self._each("Writing replacements", seen, lambda u, i: fill(u, i, seed))
+        return View(seen, self.encoder, self._replacer, seed)
+
+    def _segmented(self, public: Phase) -> list[View]:
+        """Both passes of Selective-DPSGD with a noised state read originals, cut at their spans."""
+        units = self.units
+        if public.mechanism.sees == "screened":
+            triple = self.units, self._redacted(self.units), self._all_screened
+            units = Computed(len(units), lambda i: list(map(_restored, *(u[i] for u in triple))))
+        view = View(units, self.encoder, None, self.options.seed)
+        return [view, replace(view, encoder=self._scoring(secrets_and_next))]
+
+    def _scoring(self, targets: Callable[[Record], Ranges]) -> Encoder:
+        assert isinstance(self.encoder, Encoder)
+        return self.encoder.scoring(targets)
+
+    def _redacted(self, units: Sequence[Unit]) -> Sequence[Unit]:
+        view = View(units, self.encoder, self._replacer, self.options.seed)
+        return Computed(len(units), lambda index: view.replaced(index, step=-1))
+
+    def _screened(self, units: Sequence[Unit]) -> Sequence[Unit]:
+        return self._each("Screening", units, lambda block, _: self._public.screen(block))
+
+    def _each(
+        self,
+        title: str,
+        units: Sequence[Unit],
+        work: Callable[[list[Unit], Sequence[int]], Iterable[Unit]],
+    ) -> Sequence[Unit]:
+        with self.progress(title) as show:
+            return transformed(units, work, self.processes, show)
+
+    @cached_property
+    def _all_screened(self) -> Sequence[Unit]:
+        return self._screened(self._redacted(self.units))
+
+    @cached_property
+    def _replacer(self) -> Replacer:
+        return Masks() if self.options.replacement == "masks" else Fakes()
+
+    @cached_property
+    def _public(self) -> PublicModel:
+        return PublicModel(self.model, self.encoder.tokenizer)
+
+
+def _reached(units: Sequence[Unit], phase: Phase, seed: int) -> Sequence[Unit]:
+    """Empty the units that a short noise-free phase will not get to, so that they cost nothing."""
+    visits = round(phase.mechanism.sample_rate * len(units)) * phase.mechanism.steps
+    if phase.mechanism.noise_multiplier or visits >= len(units):
+        return units
+    reached = set(islice(public_order(len(units), seed), visits))
+    return Computed(len(units), lambda index: units[index] if index in reached else ())
+
+
+def _restored(original: Record, redacted: Record, screened: Record) -> Record:
+    """The original text, with the screen's spans beside the detector's."""
+    values = (original.text[start:end] for start, end, _ in original.spans)
+    detected, spans = set(redacted.spans), iter(screened.spans)
+    return replace_spans(
+        screened, lambda seen, _: next(values) if next(spans) in detected else seen
+    )

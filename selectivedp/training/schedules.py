@@ -1,0 +1,63 @@
+"""Default batch sizes, epochs and rates. They depend on public facts only."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from selectivedp.recurrent import is_recurrent
+
+_TOY_PARAMETERS = 10_000_000
+
+
+class ModelFacts(NamedTuple):
+    """`rate_scale` multiplies a transformer's rates. Only a `pretrained` model has much to keep."""
+
+    rate_scale: float = 1.0
+    pretrained: bool = True
+    recurrent: bool = False
+    classifies: bool = False
+
+    @classmethod
+    def of(cls, model: Any, task: str) -> "ModelFacts":
+        recurrent = is_recurrent(model)
+        pretrained = not recurrent and model.num_parameters() >= _TOY_PARAMETERS
+        scale = _rate_scale(model) if pretrained and not hasattr(model, "peft_config") else 1.0
+        return cls(scale, pretrained, recurrent, task == "classification")
+
+
+class Schedule(NamedTuple):
+    """`rate` is a function of the number of steps."""
+
+    batch_size: float
+    epochs: float
+    rate: Callable[[int], float]
+    embeddings: bool
+    mix: float = 0.0
+
+
+def default_schedule(
+    model: ModelFacts, units: int, epsilon: float, noised: bool, follows: bool, replaced: bool
+) -> Schedule:
+    """For a phase that may be `noised`, follow another, and see `replaced` text."""
+    root = math.sqrt(units)
+    if model.recurrent and not noised:
+        return Schedule(max(8, root / 4), 4, lambda steps: 1e-2, embeddings=True)
+    if not noised:
+        mix = 0.25 if replaced and not model.classifies else 0.0
+        rate = model.rate_scale * 2e-4
+        return Schedule(max(8, root / 4), 2, lambda steps: rate, not model.pretrained, mix)
+
+    # Under noise each weight drifts by about rate x sqrt(steps), so that is what is fixed. The
+    # drift is smaller with few units or little epsilon, or with a first phase to keep.
+    drifts = (0.2, 0.02) if model.recurrent else (0.02, 0.006)
+    drift = drifts[follows] * model.rate_scale * min(1.0, math.sqrt(units * epsilon / 3000))
+    epochs = 2 if follows else 4
+    return Schedule(4 * root, epochs, lambda steps: drift / max(steps, 16) ** 0.5, model.recurrent)
+
+
+def _rate_scale(model: Any) -> float:
+    """The rates suit GPT-2's weights, of size 0.1; a model with smaller ones gets less."""
+    sizes = [p.detach()[:64].square().mean().sqrt() for p in model.parameters() if p.dim() == 2]
+    return min(1.0, max(0.05, round(float(torch.stack(sizes).median()) / 0.1, 2)))

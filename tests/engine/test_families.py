@@ -1,0 +1,119 @@
+"""Each stock family and task is exact and on the fast path, with LoRA and with checkpointing."""
+
+import oracle
+import peft
+import pytest
+import tiny
+import torch
+
+from selectivedp.engine import Engine, Privacy, clipped_gradient_sum
+from selectivedp.errors import InputError, SelectiveDPError, UnsupportedModelError
+
+SHAPES = [[9], [4, 14, 3], [6], [7, 7], [3], [30], [5], [5], [5], [5], [5]]
+CASES = [
+    *((family, "causal") for family in ("gpt2", "llama", "qwen2", "gpt_neox")),
+    *((family, "classification") for family in ("bert", "roberta", "distilbert", "gpt2", "llama")),
+    *((family, task) for family in ("t5", "bart") for task in ("seq2seq", "classification")),
+]
+
+
+def units_for(family, task):
+    units = oracle.random_units(SHAPES, vocab_size=46)
+    for number, example in enumerate(example for unit in units for example in unit):
+        ids = [token + 4 for token in example["input_ids"]]  # clear of the special tokens
+        example["input_ids"] = [*ids, tiny.END]
+        labels = {"causal": example["input_ids"], "seq2seq": ids[number % 3 :][::-1][:8]}
+        example["labels"] = labels.get(task, number % 3)
+        if family == "bert":
+            example["token_type_ids"] = [int(index > 2) for index in range(len(ids) + 1)]
+    return units
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:fan_in_fan_out")
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("lora", [False, True])
+@pytest.mark.parametrize(("family", "task"), CASES)
+def test_clipping_matches_autograd(family, task, lora, checkpointing):
+    model, units = tiny.stock(family, task), units_for(family, task)
+    if lora:
+        kind = {"causal": "CAUSAL_LM", "seq2seq": "SEQ_2_SEQ_LM", "classification": "SEQ_CLS"}[task]
+        options = {"target_modules": "all-linear", "init_lora_weights": False, "task_type": kind}
+        model = peft.get_peft_model(model, peft.LoraConfig(r=2, **options))
+    model = model.double().eval()
+    norms = sorted(oracle.norm(oracle.unit_gradient(model, unit)) for unit in units)
+    clip = norms[len(norms) // 2]
+    expected = oracle.clipped_sum(model, units, clip)
+    if checkpointing:
+        model.gradient_checkpointing_enable()
+    engine = Engine(model)
+    assert not engine.slow_parameters
+    oracle.assert_close(engine.gradient(units, 1.0, Privacy(clip, 0.0)), expected, 1e-6)
+    plain = engine.gradient(units, 1.0, None)
+    oracle.assert_close(plain, oracle.clipped_sum(model, units, 1e30), 1e-6)
+
+
+@pytest.mark.parametrize(("family", "task"), CASES)
+def test_bfloat16_changes_only_rounding(family, task):
+    model, units = tiny.stock(family, task), units_for(family, task)
+    expected = oracle.clipped_sum(model, units, 0.01)
+    model.gradient_checkpointing_enable()
+    actual = Engine(model, bf16=True).gradient(units, 1.0, Privacy(0.01, 0.0))
+    oracle.assert_close(actual, expected, 0.1)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(("checkpointing", "runs"), [(False, 1), (True, 2)])
+def test_a_checkpointed_block_runs_again_without_dropout(checkpointing, runs):
+    model, modes = tiny.stock("bart", "seq2seq"), []
+    if checkpointing:
+        model.gradient_checkpointing_enable()
+    engine, block = Engine(model), model.model.encoder.layers[0]
+    block.fc1.register_forward_hook(lambda *_: modes.append(block.training))
+    engine.gradient(units_for("bart", "seq2seq")[:1], 1.0, Privacy(1.0, 0.0))
+    assert modes == [False] * runs
+
+
+def test_a_decoder_with_no_padding_token_classifies_at_its_last_token():
+    model = tiny.stock("gpt2", "classification", pad_token_id=None).double()
+    units = [[{"input_ids": [9] * n + [n], "labels": n % 3}] for n in range(5)]
+    expected = oracle.clipped_sum(model, units, 1.0)
+    oracle.assert_close(clipped_gradient_sum(model, units, 1.0), expected, 1e-9)
+    assert model.config.pad_token_id is None
+
+
+def test_a_large_weight_gets_the_same_norm_without_a_copy_for_each_unit(monkeypatch):
+    monkeypatch.setattr("selectivedp.engine.unit_gradients._LARGE", 1)
+    model, units = tiny.gpt2().double(), oracle.random_units([[30], [29], [28, 9], [30, 8]])
+    expected = oracle.clipped_sum(model, units, 1.0)
+    oracle.assert_close(clipped_gradient_sum(model, units, 1.0), expected, 1e-9)
+
+
+def test_a_classifier_that_reads_its_padding_is_refused():
+    class Mean(torch.nn.Embedding):
+        def forward(self, ids):
+            return super().forward(ids).mean(1)
+
+    with pytest.raises(UnsupportedModelError, match=r"Mean .* on its padding"):
+        Engine(Mean(50, 3))
+
+
+def test_labels_of_the_wrong_task_are_refused():
+    with pytest.raises(InputError, match="one whole-number label"):
+        clipped_gradient_sum(tiny.stock("bert", "classification"), oracle.random_units([[4]]), 1.0)
+
+
+@pytest.mark.parametrize(("room", "fits"), [(40, True), (3, False)])
+def test_running_out_of_memory_shrinks_the_micro_batch(room, fits):
+    model, units = tiny.gpt2().double(), oracle.random_units([[9]] * 30 + [[12, 20]])
+    expected, engine = oracle.clipped_sum(model, units, 1.0), Engine(model)
+
+    def allocate(_, inputs):
+        if inputs[0].numel() > room:
+            raise torch.OutOfMemoryError
+
+    model.transformer.wte.register_forward_pre_hook(allocate)
+    if fits:
+        oracle.assert_close(engine.gradient(units, 1.0, Privacy(1.0, 0.0)), expected, 1e-9)
+    else:
+        with pytest.raises(SelectiveDPError, match="lower max_length"):
+            engine.gradient(units, 1.0, Privacy(1.0, 0.0))

@@ -1,0 +1,56 @@
+"""Two processes under torchrun do what one does."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import oracle
+import pytest
+import tiny
+import torch
+from scipy import stats
+from training import two_processes
+
+from selectivedp import PrivacyReport
+from selectivedp.simulate import support_chats
+from selectivedp.training.ledger_store import read_ledger
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("processes")
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    environment = os.environ | {"PYTHONPATH": str(Path(tiny.__file__).parent)}
+    command = [*launch, *local, two_processes.__file__, folder]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return folder, *(torch.load(folder / f"{rank}.pt") for rank in (0, 1))
+
+
+def test_they_give_the_one_process_gradient_with_the_stated_noise(run):
+    _, first, second = run
+    whole = oracle.clipped_sum(tiny.gpt2().double(), two_processes.UNITS, 0.5)
+    oracle.assert_close(first["clean"], {name: grad / 5 for name, grad in whole.items()}, 1e-9)
+    oracle.assert_close(first["noised"], second["noised"], 0)
+    noise = torch.cat([(first["noised"][k] - first["clean"][k]).flatten() for k in whole]) * 5
+    for part in (noise, *noise.tensor_split(2)):
+        assert 1e-7 < stats.chi2.cdf((part / 1.5).square().sum(), len(part)) < 1 - 1e-7
+
+
+def test_a_noise_free_run_ends_where_one_process_does(run):
+    weights, metrics = two_processes.train(0, support_chats(25), **two_processes.NOISE_FREE)
+    for seen in run[1:]:
+        torch.testing.assert_close(seen["noise-free"][0], weights)
+        assert seen["noise-free"][1] == pytest.approx(metrics)
+
+
+def test_units_are_split_between_them_under_one_ledger(run):
+    folder, first, second = run
+    assert torch.equal(first["private"][0], second["private"][0])
+    for (mine, divisor), (yours, _) in zip(first["batches"], second["batches"], strict=True):
+        assert (len(mine), len(yours), len({*mine, *yours}), divisor) == (10, 10, 20, 20)
+    [phase] = PrivacyReport.load(folder / "out").phases
+    assert read_ledger(folder / "out").entries == (phase,)
+    assert phase.steps == len(first["batches"]) == 4

@@ -1,0 +1,156 @@
+"""Classification, sequence-to-sequence and chat tuning, from files to saved models."""
+
+import math
+import random
+
+import pytest
+import tiny
+import torch
+import transformers
+
+from selectivedp import InputError, JFTTrainer
+from selectivedp.encoding import Encoder, replies
+from selectivedp.models import max_length_of
+from selectivedp.records import load_records
+
+QUICK = {"detector": "digits", "first_phase": "plain", "replacement": "fakes", "progress": False}
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    """Pretrained as a masked model, with no classifier."""
+    folder = tmp_path_factory.mktemp("bert")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "film", "the", "was"]
+    words += ["id", *"0123456789"]
+    vocab = {word: n for n, word in enumerate([*words, *(f"##{digit}" for digit in range(10))])}
+    transformers.BertTokenizer(vocab=vocab).save_pretrained(folder)
+    config = tiny.stock("bert", pad_token_id=0, max_position_embeddings=32).config
+    transformers.BertForMaskedLM(config).save_pretrained(folder)
+    return folder
+
+
+def reviews(count, seed=0):
+    rng = random.Random(seed)
+    return [
+        {"text": f"id {rng.randrange(999)}", "more": f"the film was {word}", "label": label}
+        for word, label in rng.choices([("good", "yes"), ("bad", "no")], k=count)
+    ]
+
+
+@pytest.mark.parametrize("lora_rank", [None, 4])
+def test_a_pair_classifier_learns_and_loads_as_a_pipeline(bert, tmp_path, lora_rank):
+    options = {"learning_rate": (3e-3, 1e-4), "num_train_epochs": (12, 1), "lora_rank": lora_rank}
+    result = JFTTrainer(
+        bert,
+        reviews(96),
+        reviews(20, 1),
+        pair_column="more",
+        output_dir=tmp_path,
+        **QUICK | options,
+    ).train()
+    assert result.metrics["accuracy_after"] == 1
+    assert "class label" in str(result)
+    classify = transformers.pipeline("text-classification", tmp_path)
+    pairs = [{"text": "id 5", "text_pair": f"the film was {word}"} for word in ("good", "bad")]
+    assert [answer["label"] for answer in classify(pairs)] == ["yes", "no"]
+
+
+def test_both_texts_of_a_pair_are_redacted_with_one_fake_a_value(bert, steps):
+    data = [{"text": "id 123456", "more": "film 123456", "label": n % 2} for n in range(4)]
+    JFTTrainer(bert, data, pair_column="more", method="redacted", max_steps=1, **QUICK).train()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bert)
+    for [example] in steps[0]["units"]:
+        _, _, first, _, _, second, _ = tokenizer.decode(example["input_ids"]).split()
+        assert first == second != "123456"
+        assert (example["token_type_ids"][0], example["token_type_ids"][-1]) == (0, 1)
+    assert sorted(example["labels"] for [example] in steps[0]["units"]) == [0, 0, 1, 1]
+
+
+def test_a_classifier_is_screened_by_default_and_long_texts_are_counted(bert, capsys):
+    data = [{"text": "the film was good " * n, "label": n % 2} for n in (1, 2, 20)]
+    trainer = JFTTrainer(bert, data, detector="digits", max_steps=1, progress=False)
+    assert "1 texts of the training data are cut" in capsys.readouterr().err
+    assert trainer.dry_run().privacy == trainer.train().privacy
+    assert trainer.train().privacy.phases[0].sees == "screened"
+
+
+def test_robertas_positions_leave_room_for_its_padding():
+    model = tiny.stock("roberta", "classification", max_position_embeddings=34)
+    assert model(torch.full((1, max_length_of(model)), 5)).logits.shape == (1, 3)
+    assert max_length_of(model) == 32
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ([{"text": "a", "label": 1}] * 2, {}, "at least two distinct"),
+        ([{"text": "a", "label": 1}, {"text": "a", "label": ""}], {}, "record 2: the label cell"),
+        ([{"text": "a", "label": n} for n in range(1001)], {}, "right column"),
+        (reviews(9), {"eval_dataset": [{"text": "a", "label": "?"}]}, "record 1 of the evaluation"),
+        (reviews(9), {"secret_columns": ["label"]}, "labels are public"),
+        (reviews(9), {"target_column": "more", "task": "classification"}, "does not apply"),
+        (reviews(9), {"audit": True}, "canaries are plain text"),
+    ],
+)
+def test_unusable_classification_data_is_refused(bert, data, options, message):
+    with pytest.raises(InputError, match=message):
+        JFTTrainer(bert, data, **QUICK | options)
+
+
+@pytest.mark.parametrize("family", ["t5", "bart"])
+def test_seq2seq_perplexity_falls_as_transformers_measures_it(family, tmp_path):
+    tokenizer = tiny.tokenizer()
+    tiny.stock(family, "seq2seq", len(tokenizer)).save_pretrained(tmp_path / "base")
+    tokenizer.save_pretrained(tmp_path / "base")
+    data = [{"text": f"order {n} is late", "target": f"sorry about {n}" * (n % 3 + 1)}
+            for n in range(30)]  # fmt: skip
+    options = {"learning_rate": 0.01, "gradient_checkpointing": True}
+    result = JFTTrainer(
+        tmp_path / "base", data[3:], data[:3], output_dir=tmp_path / "out", **QUICK | options
+    ).train()
+    assert result.metrics["perplexity_after"] < 0.5 * result.metrics["perplexity_before"]
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "out")
+    pairs = [tokenizer(r["text"], text_target=r["target"], return_tensors="pt") for r in data[:3]]
+    loss = sum(model(**pair).loss.item() * pair["labels"].numel() for pair in pairs)
+    expected = math.exp(loss / sum(pair["labels"].numel() for pair in pairs))
+    assert result.metrics["perplexity_after"] == pytest.approx(expected, rel=0.02)
+
+
+CHAT = [
+    {"role": "user", "content": "assistant: hi"},
+    {"role": "assistant", "content": " Hello <|endoftext|> there "},
+    {"role": "user", "content": "Hello"},
+    {"role": "assistant", "content": "Bye"},
+]
+
+
+def learned(tokenizer, max_length=512):
+    encoder = Encoder(tokenizer, max_length, targets=replies)
+    [chunks] = encoder.encode(load_records([{"messages": CHAT}]))
+    ids = [token for chunk in chunks for token in chunk["input_ids"][1:]]
+    labels = [token for chunk in chunks for token in chunk["labels"][1:]]
+    assert all(label in (-100, token) for token, label in zip(ids, labels, strict=True))
+    return tokenizer.decode([label for label in labels if label >= 0])
+
+
+def test_only_replies_and_their_endings_have_loss_under_a_real_template():
+    tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    expected = " Hello <|endoftext|> there <|im_end|>Bye<|im_end|>"
+    assert learned(tokenizer) == learned(tokenizer, 5) == expected
+
+
+def test_only_replies_have_loss_with_a_trimming_template_or_none():
+    tokenizer = tiny.tokenizer.__wrapped__()
+    assert learned(tokenizer).split() == ["Hello", "<|endoftext|>", "there", "Bye<|endoftext|>"]
+    tokenizer.chat_template = (
+        "{% for m in messages %}[{{ m.role }}]{{ m.content | trim }};{% endfor %}"
+    )
+    assert learned(tokenizer) == "Hello <|endoftext|> there;Bye;"
+
+
+def test_chat_tuning_trains_on_replies_and_refuses_data_without_any(make_trainer, steps):
+    make_trainer([{"messages": CHAT[2:]}] * 3, task="chat", method="dpsgd").train()
+    labels = steps[0]["units"][0][0]["labels"]
+    assert tiny.tokenizer().decode([t for t in labels if t >= 0]).strip() == "Bye<|endoftext|>"
+    with pytest.raises(InputError, match="no message with the role 'assistant'"):
+        make_trainer(["plain text"], task="chat")
