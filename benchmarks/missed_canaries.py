@@ -5,6 +5,7 @@ screen and the noise protect them. Each copy is a record of its own.
 """
 
 import argparse
+import sys
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
@@ -21,6 +22,7 @@ from selectivedp.training.screened import PublicModel
 
 SHAPES = ("digits", "spelled", "letters", "name", "passphrase")
 CANDIDATES, HIGH_BITS = 1024, 8
+TUNED = {"none": {"train_embeddings": True}}
 
 
 def visible(canary: Canary, screened: Record) -> bool:
@@ -48,12 +50,13 @@ def main() -> None:
     parser.add_argument("train", type=Path, help="a slice from slices.py")
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--recipes", nargs="+", default=["untouched", "jft", "none"])
-    parser.add_argument("--pretrained-share", type=float)
+    parser.add_argument("--eval", type=Path, help="unseen text, for perplexity")
+    parser.add_argument("--out", type=Path, help="keep each recipe's model in a folder here")
     args = parser.parse_args()
 
     planted, canaries = plant_canaries([], shapes=SHAPES, detected=(False,), count=100, seed=0)
     model, tokenizer = load_model(args.model)
-    units = PublicModel(model, tokenizer).screen([[c.record()] for c in canaries], lambda *_: None)
+    units = PublicModel(model, tokenizer).screen([[c.record()] for c in canaries])
     past = [c for c, [record] in zip(canaries, units, strict=True) if visible(c, record)]
     print(f"{len(past)} of {len(canaries)} canaries get past the screen, in whole or in part.\n")
     print(f"| Recipe | Shape | Copies | Canaries | Mean bits | Over {HIGH_BITS} bits | p |")
@@ -65,8 +68,10 @@ def main() -> None:
             if name not in ("none", "dpsgd"):
                 records = detect_records(records, "default")
             records += [record for [record] in planted]
-            options = RECIPES[name] | {"pretrained_share": args.pretrained_share}
-            JFTTrainer(model, records, None, tokenizer, detector="supplied", **options).train()
+            options = RECIPES[name] | TUNED.get(name, {}) | {"detector": "supplied"}
+            folder = args.out and args.out / name
+            trainer = JFTTrainer(model, records, args.eval, tokenizer, output_dir=folder, **options)
+            print(str(trainer.train()).partition("\n\nMeaning")[0], file=sys.stderr)
         report(name, Scorer(model, tokenizer), canaries, past)
 
 

@@ -1,5 +1,6 @@
 """Loading a language model and its tokenizer."""
 
+import copy
 import json
 import os
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerBase
 
 from selectivedp.encoding import DEFAULT_MAX_LENGTH
 from selectivedp.errors import InputError
@@ -18,6 +19,7 @@ from selectivedp.files import StrPath
 from selectivedp.recurrent import RecurrentLM, read_config
 
 _PUBLIC_TOKENIZER, _BYTES = "distilbert/distilgpt2", 256
+_FEWEST_TOKENS = 5
 
 
 @contextmanager
@@ -58,8 +60,6 @@ def load_model(
             raise InputError("this model object was not loaded by name, so pass tokenizer= too")
     if isinstance(tokenizer, str | os.PathLike):
         tokenizer = from_pretrained(AutoTokenizer, tokenizer, "tokenizer")
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise InputError(f"{tokenizer.name_or_path} holds no tokenizer; save one there")
     rows = len(loaded.get_input_embeddings().weight)
     if len(tokenizer) > rows:
         raise InputError(f"the tokenizer has {len(tokenizer)} tokens, but the model only {rows}")
@@ -102,8 +102,8 @@ def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any)
             ):  # a model's search for an adapter has its own flag
                 cached["adapter_kwargs"] = dict(cached)
             with suppress(Exception):
-                return load(**cached)
-            return load()
+                return _checked(load(**cached))
+            return _checked(load())
     except Exception as error:  # the hub client and each weight format raise their own kinds
         if name.startswith((".", os.sep)) and not Path(name).exists():
             reason = "no such folder"
@@ -112,3 +112,21 @@ def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any)
         else:
             reason = str(error).strip().partition("\n")[0]
         raise InputError(f"cannot load a {what} from {name}: {reason}") from error
+
+
+def _checked(loaded: Any) -> Any:
+    """Given a config and no vocabulary, transformers makes up a tokenizer of special tokens."""
+    if isinstance(loaded, PreTrainedTokenizerBase):
+        special = sum(token.special for token in loaded.added_tokens_decoder.values())
+        if len(loaded) - special < _FEWEST_TOKENS:
+            raise InputError("it holds no tokenizer; save one there")
+    return loaded
+
+
+def cpu_copy(model: Any) -> Any:
+    """A copy of a model that never takes room on a GPU."""
+    weights = {
+        id(p): torch.nn.Parameter(p.detach().to("cpu", copy=True), p.requires_grad)
+        for p in model.parameters()
+    }
+    return copy.deepcopy(model, weights).cpu()

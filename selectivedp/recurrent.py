@@ -43,7 +43,8 @@ class RecurrentLM(PreTrainedModel, GenerationMixin):
                 "nn.Embedding and an nn.LSTM or nn.GRU"
             )
         size = _layers(network, nn.Embedding)[0].num_embeddings
-        fresh = RecurrentConfig(format_version=FORMAT_VERSION, cell=None, vocab_size=size)
+        facts = {"format_version": FORMAT_VERSION, "cell": None, "vocab_size": size}
+        fresh = RecurrentConfig.from_dict(facts)
         super().__init__(vars(network).setdefault("selectivedp_config", fresh))
         self.post_init()  # before the network is attached, whose weights it must not touch
         self.network = network
@@ -126,7 +127,7 @@ class RecurrentLM(PreTrainedModel, GenerationMixin):
             loss = nn.functional.cross_entropy(logits[:, :-1].mT, labels[:, 1:])
         return CausalLMOutput(loss=loss, logits=logits)
 
-    def prepare_inputs_for_generation(  # type: ignore[override]
+    def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any
     ) -> dict[str, Any]:
         """A network need not take a state, so each step reads the last `_CONTEXT` tokens."""

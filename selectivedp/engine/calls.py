@@ -99,7 +99,12 @@ class Seq2Seq(Causal):
         return 0
 
     def _logits(self, rows: Sequence[Row], targets: Tensor) -> Tensor:
-        shifted = self.model.prepare_decoder_input_ids_from_labels(labels=targets)
+        if hasattr(self.model, "prepare_decoder_input_ids_from_labels"):
+            shifted = self.model.prepare_decoder_input_ids_from_labels(labels=targets)
+        else:  # as Blenderbot and M2M100 shift inside their forward
+            shifted = targets.masked_fill(targets == IGNORED, self.model.config.pad_token_id)
+            shifted = shifted.roll(1, 1)
+            shifted[:, 0] = self.model.config.decoder_start_token_id
         mask = self._mask(rows)
         return self._run(self._inputs(rows), attention_mask=mask, decoder_input_ids=shifted)
 

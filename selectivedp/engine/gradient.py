@@ -77,6 +77,7 @@ class Engine:
             self._findings = probe(model, self.parameters, self._dtype)
         self.slow_parameters, self.device = self._findings.slow, self._findings.call.device
         self._budget = micro_batch_tokens or self._affordable_tokens()
+        self._weights = self._findings.weights(self._dtype)
         self._flat: Tensor | None = None
 
     def gradient(
@@ -158,8 +159,11 @@ class Engine:
     @contextmanager
     def _step(self) -> Iterator[Step]:
         with self._prepared(), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
-            parameters = list(self.parameters.values())
-            yield Step(self._findings, parameters, self._checkpointing, self._dtype, self._budget)
+            parameters, weights = list(self.parameters.values()), self._weights
+            try:
+                yield Step(self._findings, parameters, self._checkpointing, weights, self._budget)
+            finally:
+                weights.end_step()
 
     def _buffers(self) -> tuple[Tensor, Totals]:
         """One tensor, so that noise, the sum over processes and the division are one call each."""

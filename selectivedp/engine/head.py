@@ -15,12 +15,11 @@ _ROWS = {"cpu": 320, "cuda": 4096}  # positions whose logits are held at a time,
 
 
 class Head:
-    """A linear layer whose output goes straight to the softmax, at one step's weights."""
+    """A linear layer whose output goes straight to the softmax, with its weight as `matrix`."""
 
-    def __init__(self, layer: nn.Linear, dtype: torch.dtype | None) -> None:
-        self._layer, self._size = layer, layer.out_features
+    def __init__(self, layer: nn.Linear, matrix: Tensor) -> None:
+        self._layer, self._size, self._matrix = layer, layer.out_features, matrix
         self._rows = _ROWS.get(layer.weight.device.type, _ROWS["cpu"])
-        self._matrix = layer.weight.detach() if dtype is None else centred(layer.weight, dtype, 64)
 
     def score(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """As `scored`, from the layer's input at labelled positions."""

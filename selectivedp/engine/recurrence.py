@@ -62,26 +62,28 @@ def state_size(model: nn.Module) -> int:
 def rule(fused: Any, linear: Callable[..., Any], tape: "Tape", *args: Any) -> Any:
     """`fused` is torch's own operation, which serves where one unit's gradient is all there is."""
     x, hidden, weights, has_biases, layers, dropout, training, both_ways, batch_first = args
-    if not isinstance(has_biases, bool):  # a packed sequence
-        return None
+    # cuDNN has a backward pass only in training mode, which with no dropout changes nothing.
+    if not isinstance(has_biases, bool):  # a packed sequence, whose arguments are one later
+        return fused(*args[:6], args[6] if args[7] else 0.0, True, args[8])
+    dropout = dropout if training else 0.0
+    settings = (has_biases, layers, dropout, True, both_ways, batch_first)
     if both_ways or len(weights) != layers * (4 if has_biases else 2):  # or with projections
-        return None
+        return fused(x, hidden, weights, *settings)
     is_lstm, states = fused is torch.lstm, tape.states
     start = list(hidden) if is_lstm else [hidden]
     if states is not None:
         start = [states.take(part) for part in start]
-    dropout = dropout if training else 0.0
     lengths = states.lengths if states else None
     rows = x if batch_first else x.transpose(0, 1)
     if (tape.units == 1 and lengths is None) or not tape.applies(rows.shape[:-1], *weights):
-        settings = (has_biases, layers, dropout, True, False, batch_first)  # cuDNN wants "training"
         with torch.autocast(x.device.type, enabled=False):
             first = [part.to(weights[0].dtype) for part in start]
             return fused(x.to(first[0].dtype), first if is_lstm else first[0], weights, *settings)
 
     ends, size = [], len(weights) // layers
     for layer in range(layers):
-        w_input, w_hidden, b_input, b_hidden, *_ = *weights[layer * size :][:size], None, None
+        own: list[Any] = [*weights[layer * size :][:size], None, None]
+        w_input, w_hidden, b_input, b_hidden = own[:4]
         rows = nn.functional.dropout(rows, dropout) if layer and dropout else rows
         gates = linear(tape, rows, w_input, b_input)
         steps = _unrolled(tape, gates, [part[layer] for part in start], w_hidden, b_hidden)
@@ -97,7 +99,8 @@ def _unrolled(
     tape: "Tape", gates: Tensor, start: State, weight: Tensor, bias: Tensor | None
 ) -> list[State]:
     """The state after each token, given the input's share of the gates, (rows, time, gates)."""
-    states, inputs = [start], []
+    states = [start]
+    inputs: list[Tensor] = []
 
     def outer(grad: Tensor) -> Outer:
         return Outer(grad, tape.by_unit(torch.stack(inputs, 1)).to(grad.dtype))

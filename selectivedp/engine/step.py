@@ -12,7 +12,7 @@ from selectivedp.engine.forward import attention_kernels, checkpointed
 from selectivedp.engine.head import Head, scored
 from selectivedp.engine.probe import Findings
 from selectivedp.engine.recurrence import States, state_size, unfit_for_states
-from selectivedp.engine.tape import Tape
+from selectivedp.engine.tape import Tape, Weights
 from selectivedp.engine.unit_gradients import Pieces, UnitGradients, add_piece
 
 Totals = dict[Tensor, Tensor]
@@ -26,13 +26,13 @@ class Step:
         findings: Findings,
         parameters: list[Tensor],
         checkpointing: list[nn.Module],
-        dtype: torch.dtype | None,
+        weights: Weights,
         budget: int,
     ) -> None:
         self._call, self._parameters, self._budget = findings.call, parameters, budget
         self._checkpointing = checkpointing
-        self._weights = findings.weights(dtype)
-        self._head = None if findings.head is None else Head(findings.head, dtype)
+        self._weights, layer = weights, findings.head
+        self._head = None if layer is None else Head(layer, weights[layer.weight])
 
     def add_plain(self, rows: list[Row], totals: Totals) -> None:
         """Add the rows' unclipped gradient."""

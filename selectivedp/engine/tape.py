@@ -15,6 +15,7 @@ from torch.autograd.graph import GradientEdge, get_gradient_edge
 from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
+from selectivedp.engine.head import centred
 from selectivedp.engine.recurrence import States
 from selectivedp.engine.rules import RULES
 from selectivedp.engine.unit_gradients import Piece, Pieces
@@ -22,11 +23,12 @@ from selectivedp.engine.unit_gradients import Piece, Pieces
 _Maker = Callable[[Tensor], Piece]
 
 
-class Weights(dict[Tensor, Tensor]):
-    """Detached parameters in the type that matrix products use, cast once a step.
+class Weights:
+    """Detached parameters in the type that matrix products use.
 
-    A linear layer with the weight `skipped` returns its input, for the caller to finish.
-    `position_biases` are the embeddings that hold T5's relative position biases.
+    A trained one is cast once a step, and any other only when it has changed. A linear layer with
+    the weight `skipped` returns its input, for the caller to finish. `position_biases` are the
+    embeddings that hold T5's relative position biases.
     """
 
     def __init__(
@@ -35,12 +37,23 @@ class Weights(dict[Tensor, Tensor]):
         skipped: Tensor | None,
         position_biases: Collection[Tensor],
     ) -> None:
-        super().__init__()
         self.dtype, self.skipped, self.position_biases = dtype, skipped, position_biases
+        self._casts: dict[Tensor, tuple[int, Tensor]] = {}
 
-    def __missing__(self, parameter: Tensor) -> Tensor:
-        self[parameter] = parameter.detach().to(self.dtype or parameter.dtype)
-        return self[parameter]
+    def __getitem__(self, parameter: Tensor) -> Tensor:
+        """The skipped weight is centred, and padded for the matrix units."""
+        if self.dtype is None:
+            return parameter.detach()
+        if self._casts.get(parameter, (-1,))[0] != parameter._version:
+            is_head = parameter is self.skipped
+            cast = (
+                centred(parameter, self.dtype, 64) if is_head else parameter.detach().to(self.dtype)
+            )
+            self._casts[parameter] = parameter._version, cast
+        return self._casts[parameter][1]
+
+    def end_step(self) -> None:
+        self._casts = {p: cast for p, cast in self._casts.items() if not p.requires_grad}
 
 
 class Tape(TorchFunctionMode):

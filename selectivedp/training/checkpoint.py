@@ -26,14 +26,22 @@ class Checkpoints:
     """Saves every `every` steps or, by default, once a minute if that costs under 2% of the time.
 
     `steps` counts the steps that the weights have had, and `stages` the stages that are complete.
+    `start` holds the trainable weights as they began, for as long as they are needed.
     """
 
-    def __init__(self, model: Any, path: Path | None, every: int | None, writes: bool) -> None:
+    def __init__(
+        self,
+        model: Any,
+        start: list[torch.Tensor],
+        path: Path | None,
+        every: int | None,
+        writes: bool,
+    ) -> None:
         self._weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self._path, self._every, self._writes = path, every, writes
         self._due = time.monotonic() + _LEAST_SECONDS
         self._states: dict[int, dict[int, dict[str, torch.Tensor]]] = {}
-        self.steps = self.stages = 0
+        self.start, self.steps, self.stages = start, 0, 0
 
     def restore(self) -> None:
         """Load the checkpoint into the model, if there is one."""
@@ -46,6 +54,8 @@ class Checkpoints:
                 self.steps, self.stages = facts["steps"], facts["stages"]
                 for name, weight in self._weights.items():
                     weight.copy_(file.get_tensor(f"weights/{name}"))
+                for index, weight in enumerate([] if self.stages else self.start):
+                    weight.copy_(file.get_tensor(f"start/{index}"))
                 for key in filter(lambda key: key.startswith("optimizer/"), file.keys()):
                     _, phase, parameter, name = key.split("/")
                     state = self._states.setdefault(int(phase), {}).setdefault(int(parameter), {})
@@ -65,12 +75,14 @@ class Checkpoints:
     def after_stage(self) -> None:
         self.stages += 1
         self._save({})
+        self.start.clear()
 
     def _save(self, optimizers: Mapping[int, Optimizer]) -> None:
         if self._path is None or not self._writes:
             return
-        start = time.monotonic()
+        began = time.monotonic()
         tensors = {f"weights/{name}": _own(weight) for name, weight in self._weights.items()}
+        tensors |= {f"start/{i}": w for i, w in enumerate([] if self.stages else self.start)}
         for phase, optimizer in optimizers.items():
             for index, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"optimizer/{phase}/{index}/{name}": state[name] for name in state}
@@ -81,7 +93,7 @@ class Checkpoints:
         except SafetensorError as error:  # as it reports a full disk
             raise OSError(f"cannot write {self._path}: {error}") from None
         end = time.monotonic()
-        self._due = end + max(_LEAST_SECONDS, (end - start) / _TIME_SHARE)
+        self._due = end + max(_LEAST_SECONDS, (end - began) / _TIME_SHARE)
 
 
 def _own(weight: torch.Tensor) -> torch.Tensor:

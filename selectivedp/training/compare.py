@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -48,7 +48,7 @@ def compare(
     eval_dataset: Source | None = None,
     tokenizer: Any = None,
     *,
-    recipes: Sequence[str] = DEFAULT_RECIPES,
+    recipes: Sequence[str] | Mapping[str, Mapping[str, Any]] = DEFAULT_RECIPES,
     canaries: int = 6,
     **options: Any,
 ) -> Comparison:
@@ -56,6 +56,7 @@ def compare(
 
     All runs share one detection, one split and `canaries` missed secrets at each of 1 and 10
     copies. `options` are `JFTTrainer`'s. `output_dir` is brought up to date after each run.
+    As a mapping, `recipes` gives each recipe options of its own, such as a tuned rate.
     """
     if not recipes or set(recipes) - RECIPES.keys():
         raise InputError(f"choose recipes from {', '.join(RECIPES)}")
@@ -68,6 +69,8 @@ def compare(
         "task",
     }:
         raise InputError(f"{min(fixed)} does not apply to a comparison")
+    own = recipes if isinstance(recipes, Mapping) else {name: {} for name in recipes}
+    settings = {name: {**RECIPES[name], **tuned} for name, tuned in own.items()}
     chosen = Options(**options)
     folder = None if chosen.output_dir is None else require_unused(chosen.output_dir)
     if eval_dataset is None and not chosen.holdout:
@@ -77,8 +80,10 @@ def compare(
     planted_units, planted = plant([], seed=chosen.seed)
     count = len(corpus.train) + len(planted_units)
     delta = chosen.delta or default_delta(count)
-    for name in recipes:  # refuse impossible settings before the first run, not the last
-        plan_phases(replace(chosen, **RECIPES[name]), count, delta, ModelFacts())
+    for (
+        recipe
+    ) in settings.values():  # refuse impossible settings before the first run, not the last
+        plan_phases(replace(chosen, **recipe), count, delta, ModelFacts())
     base, tokenizer = load_model(model, tokenizer)
 
     with progress_bar("Detecting secrets", chosen.progress) as show:
@@ -90,10 +95,8 @@ def compare(
     shared |= {"detector": "supplied", "delta": delta}
 
     runs: list[Run] = []
-    for name in dict.fromkeys(recipes):
-        trainer = JFTTrainer(
-            copy.deepcopy(base), records, None, tokenizer, **shared, **RECIPES[name]
-        )
+    for name, recipe in settings.items():
+        trainer = JFTTrainer(copy.deepcopy(base), records, None, tokenizer, **shared | recipe)
         if not runs:
             runs.append(Run("untouched", *_measure(trainer, unseen, planted), None, 0.0))
         start = time.perf_counter()

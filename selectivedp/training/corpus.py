@@ -1,5 +1,6 @@
 """The user's data, split into the units that are trained on and those that are not."""
 
+import hashlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -72,6 +73,21 @@ def load_corpus(
         left_out=len(groups) - len(kept),
         sources={"training data": records, "evaluation data": unseen, "screened data": subset},
     )
+
+
+def check_same_everywhere(corpus: Corpus, options: Options, processes: Processes) -> None:
+    """Processes split units by position: with other orders, one unit could be sampled twice."""
+    if processes.count == 1:
+        return
+    digest = hashlib.sha256(repr(options.fixed()).encode())  # it stays in the processes' memory
+    for part in (corpus.train, corpus.unseen, corpus.subset):
+        for unit in part:
+            digest.update(repr([(record.text, record.label) for record in unit]).encode())
+    if len(set(processes.gather(digest.digest()))) > 1:
+        raise InputError(
+            "the processes were given different data or options; each needs all the data, in the "
+            "same order, so seed any shuffle or split"
+        )
 
 
 def read_unseen(source: Source, columns: Columns) -> Sequence[Record]:

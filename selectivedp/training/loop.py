@@ -67,6 +67,8 @@ class _Stepper:
         )
         try:
             self.optimizer.step()
+            # Fused Adam does not say so, and another phase's engine may hold casts of them.
+            torch.autograd.graph.increment_version(list(engine.parameters.values()))
         finally:
             self.optimizer.zero_grad()  # the next step builds its sum there, before any noise
 
@@ -74,7 +76,6 @@ class _Stepper:
 def run_phases(
     phases: Sequence[Phase],
     views: Sequence[View],
-    start: list[torch.Tensor],
     engine_for: Callable[[Phase], Engine],
     store: LedgerStore,
     checkpoints: Checkpoints,
@@ -83,8 +84,7 @@ def run_phases(
 ) -> None:
     """Take the planned steps that the ledger does not hold yet, each entered before it is taken.
 
-    Stages run in turn, and the phases of one stage alternate. `start` holds the trainable weights
-    as they began, if the first stage is to be mixed with them, and is emptied after it.
+    Stages run in turn, and the phases of one stage alternate.
     """
     stages = [list(group) for _, group in groupby(range(len(phases)), lambda i: phases[i].stage)]
     for number, stage in islice(enumerate(stages), checkpoints.stages, None):
@@ -98,10 +98,9 @@ def run_phases(
         with progress(f"Training {number + 1} of {len(stages)}, {names}") as show:
             _run_stage(steppers, store, checkpoints, show)
         trained = (p for p in engine.model.parameters() if p.requires_grad)
-        for parameter, before in zip(trained, start if number == 0 else [], strict=False):
+        for parameter, before in zip(trained, [] if number else checkpoints.start, strict=False):
             parameter.data.lerp_(before.to(parameter.device), phases[0].mix)
         checkpoints.after_stage()
-        start.clear()
 
 
 def _run_stage(

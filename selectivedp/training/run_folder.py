@@ -18,7 +18,7 @@ from selectivedp.accounting.ledger import check_format
 from selectivedp.errors import InputError
 from selectivedp.files import require_unused, write_text
 from selectivedp.processes import Processes
-from selectivedp.training.ledger_store import read_ledger
+from selectivedp.training.ledger_store import model_ledger, read_ledger
 
 FORMAT_VERSION = 1
 UNFINISHED = "unfinished-run"
@@ -91,12 +91,12 @@ def claimed(
 
 
 def fingerprint(model: Any) -> str:
-    """Tells starting models apart. They are public, or were released with a guarantee."""
-    digest = hashlib.sha256()
+    """Tells starting models apart by what a checkpoint does not hold: all but trainable values."""
+    digest = hashlib.sha256(repr(model_ledger(model).entries).encode())
     for name, parameter in model.named_parameters():
-        sample = parameter.detach().flatten()[:256].to("cpu", torch.float32)
         digest.update(f"{name} {tuple(parameter.shape)} {parameter.requires_grad}".encode())
-        digest.update(sample.numpy().tobytes())
+        if not parameter.requires_grad:
+            digest.update(parameter.flatten()[:256].to("cpu", torch.float32).numpy().tobytes())
     return digest.hexdigest()[:16]
 
 

@@ -46,12 +46,12 @@ def default_schedule(
         return Schedule(max(8, root / 4), 4, lambda steps: 1e-2, embeddings=True)
     if not noised:
         mix = 0.25 if replaced and not model.classifies else 0.0
-        rate = model.rate_scale * 2e-4
+        rate = model.rate_scale * (2e-4 if model.classifies else 3e-4)
         return Schedule(max(8, root / 4), 2, lambda steps: rate, not model.pretrained, mix)
 
     # Under noise each weight drifts by about rate x sqrt(steps), so that is what is fixed. The
     # drift is smaller with few units or little epsilon, or with a first phase to keep.
-    drifts = (0.2, 0.02) if model.recurrent else (0.02, 0.006)
+    drifts = (0.2, 0.02) if model.recurrent else (0.02, 0.007)
     drift = drifts[follows] * model.rate_scale * min(1.0, math.sqrt(units * epsilon / 3000))
     epochs = 2 if follows else 4
     return Schedule(4 * root, epochs, lambda steps: drift / max(steps, 16) ** 0.5, model.recurrent)

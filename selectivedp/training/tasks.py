@@ -59,17 +59,18 @@ def task_of(model: Model, options: Options) -> str:
 
 def columns_for(task: str, options: Options) -> Columns:
     """The columns that the task reads; `label` and `target` have those names by default."""
-    wanted = {
+    by_task: dict[str, dict[str, Any]] = {
         "classification": {"label": options.label_column or "label", "pair": options.pair_column},
         "seq2seq": {"target": options.target_column or "target"},
-    }.get(task, {})
+    }
+    wanted = by_task.get(task, {})
     for name in ("label", "pair", "target"):
         if getattr(options, f"{name}_column") and name not in wanted:
             raise InputError(f"{name}_column does not apply to the task {task}")
     if options.spans is not None and (wanted.get("pair") or wanted.get("target")):
         raise InputError("saved spans cover one text column, and this task reads two")
     columns = Columns.of(options.text_column, options.unit_column, options.secret_columns)
-    return replace(columns, **wanted)  # type: ignore[arg-type]
+    return replace(columns, **wanted)
 
 
 def check_method(task: str, model: Any, options: Options) -> None:
@@ -79,6 +80,8 @@ def check_method(task: str, model: Any, options: Options) -> None:
             f"{SELECTIVE} trains a recurrent language model, such as lstm or gru; "
             "use the method jft for anything else"
         )
+    if hasattr(model, "peft_config") and not hasattr(model, "merge_and_unload"):
+        raise InputError("this adapter cannot be merged, so it could not be saved with its ledger")
     if options.method == "crt" and task != "causal":
         raise InputError(f"crt routes single sentences, which does not suit the task {task}")
     if options.audit and task != "causal":

@@ -1,6 +1,5 @@
 """The trainers: from a user's data and model to a private model and its guarantee."""
 
-import copy
 import random
 import sys
 import time
@@ -18,13 +17,21 @@ from selectivedp.detect.measure import DetectorScore, measure_detector
 from selectivedp.engine import Engine, Entropy
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, require_unused
+from selectivedp.models import cpu_copy
 from selectivedp.processes import Processes
 from selectivedp.progress import progress_bar
 from selectivedp.records import Source, Unit, spans_detector
 from selectivedp.redact import masked_share
 from selectivedp.report import PrivacyReport
 from selectivedp.training.checkpoint import Checkpoints
-from selectivedp.training.corpus import as_units, detect, load_corpus, read_unseen, repeats_notice
+from selectivedp.training.corpus import (
+    as_units,
+    check_same_everywhere,
+    detect,
+    load_corpus,
+    read_unseen,
+    repeats_notice,
+)
 from selectivedp.training.dry_run import SAMPLE_UNITS, DryRun, phase_seconds
 from selectivedp.training.evaluation import measure
 from selectivedp.training.ledger_store import LedgerStore, model_ledger
@@ -35,7 +42,7 @@ from selectivedp.training.placement import engine_for, place
 from selectivedp.training.preparation import Preparation
 from selectivedp.training.result import TrainResult
 from selectivedp.training.run_folder import Claim, check_output, claimed, fingerprint
-from selectivedp.training.saving import save_folder
+from selectivedp.training.saving import merged, save_folder
 from selectivedp.training.schedules import ModelFacts
 from selectivedp.training.tasks import Model, check_method, columns_for, load_task, task_of
 from selectivedp.training.views import View
@@ -74,13 +81,15 @@ class JFTTrainer:
         tokenizer: Any = None,
         **options: Any,
     ) -> None:
-        self.options = chosen = Options(**({"method": self._method} | options))
+        options.setdefault("method", self._method)
+        self.options = chosen = Options(**options)
         self._processes = Processes.join()
         self._progress = partial(progress_bar, show=chosen.progress and self._processes.leads)
         self._output = None if chosen.output_dir is None else check_output(Path(chosen.output_dir))
         self.task = task_of(model, chosen)
         self._columns = columns_for(self.task, chosen)
         self._corpus = corpus = load_corpus(train_dataset, eval_dataset, self._columns, chosen)
+        check_same_everywhere(corpus, chosen, self._processes)
         count = len(corpus.train)
         self._delta = chosen.delta or default_delta(count)
         if self._delta * count >= 1:
@@ -146,8 +155,9 @@ class JFTTrainer:
             if self._output is not None:
                 self.save_model()
         self._interrupted = None
-        if run.canaries and self._processes.leads:
-            result = self._result = replace(result, audit=self._audit(run, result.privacy))
+        if run.canaries:  # after saving, so that an interrupted audit does not cost the model
+            audit = self._audit(run, result.privacy) if self._processes.leads else None
+            result = self._result = replace(result, audit=audit)
             if self._output is not None:
                 self.save_model()
         return result
@@ -167,11 +177,12 @@ class JFTTrainer:
         folder = self._output if output_dir is None else Path(output_dir)
         if folder is None:
             raise InputError("save_model needs a folder, since the trainer has no output_dir")
-        if not self._processes.leads:
-            return
-        if self._output is None or folder.resolve() != self._output.resolve():
-            require_unused(folder)
-        save_folder(folder, self.model, self.tokenizer, self._result.privacy, self._result.audit)
+        if self._processes.leads:
+            if self._output is None or folder.resolve() != self._output.resolve():
+                require_unused(folder)
+            result = self._result
+            save_folder(folder, result.model, self.tokenizer, result.privacy, result.audit)
+        self._processes.gather(None)  # so that any process may load it next
 
     def _settings(self) -> dict[str, Any]:
         """What a resumed run must repeat."""
@@ -194,7 +205,7 @@ class JFTTrainer:
             len(units),
             misses,
             canaries,
-            copy.deepcopy(self.model).cpu() if canaries else None,
+            cpu_copy(self.model) if canaries else None,
             self._metrics("before"),
         )
 
@@ -202,17 +213,20 @@ class JFTTrainer:
         leads, planned = self._processes.leads, mechanisms(run.phases)
         folder = claim.folder if leads else None
         store = LedgerStore(self.model, run.earlier, planned, claim.resumed, folder)
-        checkpoints = Checkpoints(self.model, claim.checkpoint, self.options.save_steps, leads)
+        checkpoints = Checkpoints(
+            self.model, run.start, claim.checkpoint, self.options.save_steps, leads
+        )
         if claim.resumed:
             checkpoints.restore()
         if checkpoints.steps > sum(map(store.reserved, range(len(planned)))):
             raise InputError("cannot resume: the checkpoint has had more steps than the ledger")
         steps = (self._engine, store, checkpoints, self.options, self._progress)
-        run_phases(run.phases, run.views, run.start, *steps)
+        run_phases(run.phases, run.views, *steps)
         lost = sum(phase.mechanism.steps for phase in run.phases) - checkpoints.steps
         metrics = run.metrics | self._metrics("after")
         privacy = self._report(store.ledger, len(run.earlier), run.units, run.misses, metrics)
-        return TrainResult(self.model, self.tokenizer, privacy, metrics, lost_steps=lost)
+        model = merged(self.model) if self.options.lora_rank else self.model
+        return TrainResult(model, self.tokenizer, privacy, metrics, lost_steps=lost)
 
     def _plan(self, units: int, miss_rate: MissRate | None = None) -> list[Phase]:
         return plan_phases(

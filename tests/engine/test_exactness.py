@@ -189,6 +189,17 @@ def test_no_unit_exceeds_the_clip_norm(bf16, unit):
     assert oracle.norm(engine.gradient([unit], 1.0, Privacy(0.5, 0.0))) <= 0.5 * (1 + 1e-6)
 
 
+def test_a_frozen_weight_that_changes_is_cast_again():
+    model, units = tiny.gpt2(), oracle.random_units(MIXED)
+    engine = Engine(model, bf16=True, frozen=[model.lm_head.weight])
+    engine.gradient(units, 1.0, None)
+    with torch.no_grad():
+        model.lm_head.weight.mul_(-3)
+    actual = engine.gradient(units, 1.0, None)
+    model.lm_head.requires_grad_(False)
+    oracle.assert_close(actual, oracle.clipped_sum(model, units, 1e30), 0.05)
+
+
 def test_loss_matches_transformers():
     model, examples = tiny.gpt2(), oracle.random_units([[4, 20, 9]])[0]
     inputs = [torch.tensor([example["input_ids"]]) for example in examples]

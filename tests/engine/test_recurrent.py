@@ -66,6 +66,15 @@ def test_a_projection_falls_back_exactly():
     assert_exact(Own(width=5, proj_size=5), fast=False)
 
 
+def test_a_packed_sequence_falls_back_exactly():
+    class Packed(Own):
+        def forward(self, ids):
+            packed = nn.utils.rnn.pack_sequence(list(self.words(ids)))
+            return self.out(nn.utils.rnn.pad_packed_sequence(self.rnn(packed)[0], True)[0]), None
+
+    assert_exact(Packed(num_layers=2, dropout=0.5), fast=False)
+
+
 def test_a_bidirectional_layer_is_refused():
     with pytest.raises(UnsupportedModelError, match="later tokens"):
         clipped_gradient_sum(Own(width=24, bidirectional=True), [], 1.0)

@@ -54,3 +54,7 @@ def test_units_are_split_between_them_under_one_ledger(run):
     [phase] = PrivacyReport.load(folder / "out").phases
     assert read_ledger(folder / "out").entries == (phase,)
     assert phase.steps == len(first["batches"]) == 4
+
+
+def test_data_in_another_order_on_one_of_them_is_refused(run):
+    assert all("in the same order" in seen["shuffled"] for seen in run[1:])

@@ -79,7 +79,8 @@ def test_weights_optimizer_and_order_continue_exactly(make_trainer, tmp_path, mo
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr("selectivedp.training.trainer.progress_bar", stop)
         weights(output_dir=tmp_path)
-    assert torch.equal(weights(True, output_dir=tmp_path), weights())
+    redrawn = tiny.gpt2(1024, seed=1)  # as an unseeded script would make it anew
+    assert torch.equal(weights(True, model=redrawn, output_dir=tmp_path), weights())
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_weights_optimizer_and_order_continue_exactly(make_trainer, tmp_path, mo
         ({"batch_size": 5}, "batch_size"),
         ({"detector": "digits"}, "detector was supplied"),
         ({"data": support_chats(25)}, "the number of units"),
-        ({"model": tiny.gpt2(1024, seed=1)}, "the starting model"),
+        ({"model": tiny.gpt2(1024, n_layer=1)}, "the starting model"),
     ],
 )
 def test_resuming_with_changed_settings_is_refused(interrupted, tmp_path, changes, message):

@@ -50,6 +50,8 @@ def test_a_pair_classifier_learns_and_loads_as_a_pipeline(bert, tmp_path, lora_r
     ).train()
     assert result.metrics["accuracy_after"] == 1
     assert "class label" in str(result)
+    assert type(result.model) is transformers.BertForSequenceClassification
+    assert result.model.config.privacy_ledger["entries"]
     classify = transformers.pipeline("text-classification", tmp_path)
     pairs = [{"text": "id 5", "text_pair": f"the film was {word}"} for word in ("good", "bad")]
     assert [answer["label"] for answer in classify(pairs)] == ["yes", "no"]

@@ -245,3 +245,16 @@ def test_a_chat_that_the_template_refuses_is_named_before_training():
     chats = [{"messages": [{"role": role, "content": "hi"}]} for role in ("user", "assistant")]
     with pytest.raises(InputError, match="record 2 of the training data"):
         JFTTrainer(tiny.gpt2(len(tokenizer)), chats, None, tokenizer, method="none")
+
+
+def test_an_adapter_that_cannot_be_saved_is_refused_before_training(make_trainer):
+    config = peft.PrefixTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
+    with pytest.raises(InputError, match="cannot be merged"):
+        make_trainer(model=peft.get_peft_model(tiny.gpt2(1024), config))
+
+
+def test_a_tokenizer_with_several_templates_is_saved(tmp_path):
+    tokenizer = tiny.tokenizer.__wrapped__()
+    tokenizer.chat_template = {"default": "a", "tools": "b"}
+    JFTTrainer(tiny.gpt2(1024), ["x"], None, tokenizer, method="none", output_dir=tmp_path).train()
+    assert AutoTokenizer.from_pretrained(tmp_path).chat_template == tokenizer.chat_template

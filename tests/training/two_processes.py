@@ -6,7 +6,7 @@ import oracle
 import tiny
 import torch
 
-from selectivedp import JFTTrainer
+from selectivedp import InputError, JFTTrainer
 from selectivedp.engine import Engine, Privacy
 from selectivedp.processes import Processes
 from selectivedp.simulate import support_chats
@@ -29,6 +29,11 @@ if __name__ == "__main__":
         gradient = engine.gradient(processes.share(UNITS), 5.0, Privacy(0.5, sigma))
         seen[name] = {key: grad.clone() for key, grad in gradient.items()}
     seen["noise-free"] = train(processes.rank, support_chats(25), **NOISE_FREE)
+
+    try:
+        train(0, support_chats(25)[:: 1 if processes.leads else -1], **NOISE_FREE)
+    except InputError as error:
+        seen["shuffled"] = str(error)
 
     def spy(self, units, divisor, privacy, real=Engine.gradient):
         seen["batches"].append(([str(unit) for unit in units], divisor))

@@ -1,0 +1,37 @@
+"""Every method on the WikiText-2 slice, by `selectivedp.compare`.
+
+`jft` runs on its defaults. The others get what did best on paragraphs that are not reported.
+"""
+
+import argparse
+from pathlib import Path
+
+from selectivedp import compare
+
+TWO_PHASES = {"num_train_epochs": (1, 2), "learning_rate": (2e-4, 1.5e-3)}
+NOISED = {"num_train_epochs": 2, "learning_rate": 1.5e-3}
+RECIPES = {
+    "none": {"num_train_epochs": 1, "learning_rate": 2e-4, "pretrained_share": 0.2},
+    "jft": {},
+    "jft-plain": TWO_PHASES,
+    "jft-masks": TWO_PHASES | {"pretrained_share": 0.4},
+    "crt": TWO_PHASES,
+    "jft-light-noise": NOISED,
+    "dpsgd": NOISED,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("slices", type=Path, help="the output of slices.py")
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
+    parser.add_argument("--out", type=Path, required=True)
+    args = parser.parse_args()
+
+    train, unseen = (args.slices / f"wiki_{part}.jsonl" for part in ("train", "valid"))
+    recipes = {name: RECIPES[name] for name in args.recipes}
+    print(compare("distilbert/distilgpt2", train, unseen, recipes=recipes, output_dir=args.out))
+
+
+if __name__ == "__main__":
+    main()
