@@ -16,7 +16,7 @@ RECIPES = {
     "jft-plain": TWO_PHASES,
     "jft-masks": TWO_PHASES | {"pretrained_share": 0.4},
     "crt": TWO_PHASES,
-    "jft-light-noise": NOISED,
+    "jft-light-noise": NOISED | {"num_train_epochs": (1, 2)},
     "dpsgd": NOISED,
 }
 

@@ -29,7 +29,7 @@ SLOTS = re.compile(
     r"(?P<ID>\b\d{3}-\d{5}-\d{4}\b|\b[A-Z0-9]{10}\b(?=\. [AIW]))"
     r"|(?P<ADDRESS>(?:\d{3,5} [A-Z]|PSC |Unit |US[A-Z]{1,2} ).*? [A-Z]{2} \d{5})"
     r"|(?P<PHONE>\(?\d[\d().x-]{8,}\d)"
-    r"|(?<=name[?.]\nUSR: )(?:I am |My name's |Sure, |Yes, |Yep - I'm )?(?P<PERSON>[^.\n]+)"
+    r"|(?<=name[?.]\nUSR: )(?:I am |My name's |Sure, |Yes, |Yep - I'm )?(?P<FULL_NAME>[^.\n]+)"
 )
 
 

@@ -76,11 +76,8 @@ def suit_opacus(model: nn.Module, tied: bool) -> None:
                 if child.weight in seen:
                     child.weight = nn.Parameter(child.weight.detach().clone())
                 seen.add(child.weight)
-    if hasattr(model, "shared") or hasattr(getattr(model, "model", None), "shared"):
-        unused = getattr(model, "shared", None) or model.model.shared
-        if tied:
-            return
-        unused.requires_grad_(False)  # untied, the encoder and decoder read their own copies
+    if not tied and hasattr(model.base_model, "shared"):  # its users now read their own copies
+        model.base_model.shared.requires_grad_(False)
 
 
 def adamw(model: nn.Module) -> torch.optim.Optimizer:

@@ -20,6 +20,5 @@ trainer = JFTTrainer(
     output_dir=folder,
 )
 result = trainer.train()
-trainer.save_model()
 
 print(f"\n{result}\n\nThe model is in {folder}; open {folder / 'report.html'} in a browser.")

@@ -79,6 +79,8 @@ def audit(
 
     check_options(fail_above or 0.0, sample, shadows or None)
     privacy = PrivacyReport.load(model_dir) if Path(model_dir, FILE_NAME).exists() else None
+    if privacy and privacy.task not in ("causal", "chat"):
+        raise InputError(f"{model_dir} is for {privacy.task}; the attacks need a causal model")
     model, tokenizer = _load(model_dir)
     base, base_tokenizer = _reference(reference, privacy)
     if shadows and base is None:

@@ -11,7 +11,7 @@ from typing import Any
 # Kinds of value: the labels that mean each, and its forms. A form listed twice is twice as likely.
 # The first kind with a word of the label wins, so EMAIL_ADDRESS is an e-mail address and
 # COMPANY_NAME a company. In a form, {name} is one of `_PARTS` or else a method of Faker,
-# # is a digit, % a digit from 1 to 9, ^ a capital and ? a small letter.
+# # is a digit, % a digit from 1 to 9, ^ a capital, * a capital or digit, and ? a small letter.
 _KINDS: dict[str, str] = {
     "EMAIL MAIL": "{user_name}@{free_email_domain}|{user_name}@{free_email_domain}"
     "|{user_name}@{domain_name}",
@@ -29,7 +29,7 @@ _KINDS: dict[str, str] = {
     "KEY TOKEN CRYPTO HASH": "{key}",
     "USERNAME USER_NAME LOGIN HANDLE NICKNAME": "{user_name}",
     "ID IDENTIFIER ACCOUNT ORDER REFERENCE REF CODE TRACKING PASSPORT LICENSE LICENCE BANK ITIN "
-    "NHS MRN SERIAL TICKET INVOICE": "%#########|%#######|%#####|^^^####^|^^#^#^^##^|^^-######"
+    "NHS MRN SERIAL TICKET INVOICE": "%#########|%#######|%#####|^^^####^|**********|^^-######"
     "|%##-#####-####",
     "DATE DOB BIRTHDAY BIRTH BIRTHDATE DATETIME": "{month} {day}|{month} {day}, {year}"
     "|{day} {month} {year}|{month_number}/{day}/{year}|{iso_date}|{month} {year}|{weekday}|{year}",
@@ -41,7 +41,8 @@ _KINDS: dict[str, str] = {
     "ORDINAL": "first|second|third|fourth|fifth|tenth",
     "AGE": "{age}",
     "ADDRESS STREET": "{street_address}|{street_address}, {city}"
-    "|{street_address}, {city}, {state_abbr} {postcode}",
+    "|{street_address}, {city}, {state_abbr} {postcode}"
+    "|{street_address} {city}, {state_abbr} {postcode}",
     "CITY TOWN": "{city}",
     "STATE PROVINCE": "{state}",
     "COUNTRY": "{country}",
@@ -63,7 +64,7 @@ _KINDS: dict[str, str] = {
     "WORD NOUN SUBJ SUBJECT OBJ OBJECT": "{word}",
 }
 _ANY_KIND = "{word}|{word}|{first_name}|{first_name} {last_name}|%#|%####|^^^####^"
-_SLOT = re.compile(r"\{(\w+)\}|[#%^?]")
+_SLOT = re.compile(r"\{(\w+)\}|[#%^*?]")
 
 
 @functools.cache
@@ -80,6 +81,7 @@ _PARTS: dict[str, Callable[[random.Random], object]] = {
     "#": lambda rng: rng.randrange(10),
     "%": lambda rng: rng.randint(1, 9),
     "^": lambda rng: rng.choice(string.ascii_uppercase),
+    "*": lambda rng: rng.choice(string.ascii_uppercase + string.digits),
     "?": lambda rng: rng.choice(string.ascii_lowercase),
     "percent": lambda rng: "%",
     "few": lambda rng: rng.randint(2, 9),

@@ -1,18 +1,23 @@
 """What a run would do, guarantee and cost."""
 
+import random
 import time
 from bisect import bisect_left
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain
 
+from selectivedp.accounting import Ledger
 from selectivedp.encoding import Example
 from selectivedp.engine import Engine, Privacy
 from selectivedp.progress import duration
+from selectivedp.redact import masked_share
 from selectivedp.report import PrivacyReport, wording
-from selectivedp.training.phases import Phase
+from selectivedp.training.job import Job
+from selectivedp.training.ledger_store import model_ledger
+from selectivedp.training.phases import Phase, mechanisms
 from selectivedp.training.views import View
 
-SAMPLE_UNITS = 200
+_SAMPLE = 200  # units
 _TIMED_TOKENS = 1024
 
 
@@ -39,7 +44,30 @@ class DryRun:
         return "\n".join(lines)
 
 
-def phase_seconds(engine: Engine, sample: View, phase: Phase, unseen: float) -> float:
+def dry_run(job: Job) -> DryRun:
+    """Detect, prepare and time a sample of the units, and plan for them all."""
+    units = job.corpus.train
+    chosen = random.Random(job.options.seed).sample(range(len(units)), min(len(units), _SAMPLE))
+    start = time.perf_counter()
+    sample = job.detected([units[index] for index in chosen])
+    seconds = time.perf_counter() - start
+    misses, count = job.misses(sample), len(job.planted(units, 0)[0])
+    phases = job.plan(count, misses.rate)
+    start = time.perf_counter()
+    whole = [replace(phase, mechanism=replace(phase.mechanism, sample_rate=1)) for phase in phases]
+    views = job.views(sample, whole)
+    reached = min(1.0, phases[0].mechanism.steps * phases[0].mechanism.sample_rate)
+    seconds = (seconds + reached * (time.perf_counter() - start)) * count / len(sample)
+    for phase, view in zip(phases, views, strict=True):
+        unseen = len(job.corpus.unseen) / len(phases)
+        seconds += _phase_seconds(job.engine(phase), view, phase, unseen) / job.processes.count
+    earlier = model_ledger(job.model).entries
+    privacy = job.report(Ledger([*earlier, *mechanisms(phases)]), len(earlier), count, misses)
+    share = masked_share(chain.from_iterable(sample)) if job.redacts else None
+    return DryRun(privacy, share, seconds)
+
+
+def _phase_seconds(engine: Engine, sample: View, phase: Phase, unseen: float) -> float:
     """Extrapolate from the gradient of a few of the sample's units, which is thrown away."""
     units = sample.batch(range(len(sample.units)))
     sizes = list(accumulate(sum(len(each["input_ids"]) for each in unit) for unit in units))

@@ -57,7 +57,7 @@ _FIRST = {
     "light-noise": _Kind(LIGHT_NOISE, "redacted", noised=True),
     "targeted": _Kind("noised", "redacted", noised=True),
 }
-_SELECTIVE_WINDOWS = ((0.0, 0.9), (0.5, 1.0))
+_SELECTIVE_WINDOWS = ((0.0, 0.6), (0.4, 1.0))
 
 
 def mechanisms(phases: Sequence[Phase]) -> list[Mechanism]:

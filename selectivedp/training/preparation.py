@@ -9,11 +9,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from selectivedp.encoding import BaseEncoder, Encoder, Ranges
+from selectivedp.encoding import BaseEncoder, ClassEncoder, Encoder, Ranges
 from selectivedp.processes import Processes
 from selectivedp.progress import Progress
 from selectivedp.records import Computed, Record, Unit
-from selectivedp.redact import Fakes, Masks, Replacer
+from selectivedp.redact import Fakes, Masks, Replacer, masked_share
 from selectivedp.redact.view import replace_spans
 from selectivedp.report.wording import SUBSET
 from selectivedp.training.corpus import transformed
@@ -23,6 +23,8 @@ from selectivedp.training.phases import CRT_PRIVATE, CRT_PUBLIC, PRIVATE_SEGMENT
 from selectivedp.training.screened import PublicModel
 from selectivedp.training.segments import from_first_secret, secrets_and_next
 from selectivedp.training.views import View, public_order
+
+_MOST_HIDDEN = 0.2  # of a classified text, a span counting as one word
 
 
 @dataclass
@@ -65,6 +67,8 @@ class Preparation:
             seen = _reached(seen, phase, seed)
             if phase.mechanism.sees == "screened" and name != SUBSET:
                 seen = self._screened(seen)
+        if isinstance(self.encoder, ClassEncoder) and phase.mechanism.sees == "screened":
+            seen = _legible(seen)
         if fills:
             fill = self._public.fill
             seen = self._each("Writing replacements", seen, lambda u, i: fill(u, i, seed))
@@ -119,6 +123,13 @@ def _reached(units: Sequence[Unit], phase: Phase, seed: int) -> Sequence[Unit]:
         return units
     reached = set(islice(public_order(len(units), seed), visits))
     return Computed(len(units), lambda index: units[index] if index in reached else ())
+
+
+def _legible(units: Sequence[Unit]) -> Sequence[Unit]:
+    """Leave out texts of which too little shows: the evidence for their class is likely hidden."""
+    return Computed(
+        len(units), lambda i: [r for r in units[i] if masked_share([r]) <= _MOST_HIDDEN]
+    )
 
 
 def _restored(original: Record, redacted: Record, screened: Record) -> Record:

@@ -9,6 +9,14 @@ import torch
 from selectivedp.recurrent import is_recurrent
 
 _TOY_PARAMETERS = 10_000_000
+# By whether the model is recurrent, and whether there is a first phase to keep:
+# the batch in square roots of the units, the epochs, and the drift.
+_NOISED = {
+    (False, False): (4, 4, 0.02),
+    (False, True): (4, 2, 0.007),
+    (True, False): (2, 8, 0.4),
+    (True, True): (3, 4, 0.05),
+}
 
 
 class ModelFacts(NamedTuple):
@@ -42,19 +50,18 @@ def default_schedule(
 ) -> Schedule:
     """For a phase that may be `noised`, follow another, and see `replaced` text."""
     root = math.sqrt(units)
-    if model.recurrent and not noised:
-        return Schedule(max(8, root / 4), 4, lambda steps: 1e-2, embeddings=True)
     if not noised:
-        mix = 0.25 if replaced and not model.classifies else 0.0
+        batch = max(32 if model.classifies else 8, root / 4)
+        if model.recurrent:
+            return Schedule(batch, 6, lambda steps: 1e-2, embeddings=True)
         rate = model.rate_scale * (2e-4 if model.classifies else 3e-4)
-        return Schedule(max(8, root / 4), 2, lambda steps: rate, not model.pretrained, mix)
+        mix = 0.25 if replaced and not model.classifies else 0.0
+        return Schedule(batch, 2, lambda steps: rate, not model.pretrained, mix)
 
-    # Under noise each weight drifts by about rate x sqrt(steps), so that is what is fixed. The
-    # drift is smaller with few units or little epsilon, or with a first phase to keep.
-    drifts = (0.2, 0.02) if model.recurrent else (0.02, 0.007)
-    drift = drifts[follows] * model.rate_scale * min(1.0, math.sqrt(units * epsilon / 3000))
-    epochs = 2 if follows else 4
-    return Schedule(4 * root, epochs, lambda steps: drift / max(steps, 16) ** 0.5, model.recurrent)
+    # Under noise each weight drifts by about rate x sqrt(steps), so that is what is fixed.
+    roots, epochs, drift = _NOISED[model.recurrent, follows]
+    drift *= model.rate_scale * min(1.0, math.sqrt(units * epsilon / 3000))
+    return Schedule(roots * root, epochs, lambda n: drift / math.sqrt(max(n, 16)), model.recurrent)
 
 
 def _rate_scale(model: Any) -> float:

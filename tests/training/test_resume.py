@@ -77,7 +77,7 @@ def test_weights_optimizer_and_order_continue_exactly(make_trainer, tmp_path, mo
         return Bar()
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("selectivedp.training.trainer.progress_bar", stop)
+        patch.setattr("selectivedp.training.job.progress_bar", stop)
         weights(output_dir=tmp_path)
     redrawn = tiny.gpt2(1024, seed=1)  # as an unseeded script would make it anew
     assert torch.equal(weights(True, model=redrawn, output_dir=tmp_path), weights())

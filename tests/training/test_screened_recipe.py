@@ -7,6 +7,7 @@ import tiny
 import torch
 
 from selectivedp import JFTTrainer
+from selectivedp.detect import detect_records
 from selectivedp.encoding import Encoder
 from selectivedp.models import load_model
 from selectivedp.records import Record, load_records
@@ -14,6 +15,9 @@ from selectivedp.redact import Fakes, redact_unit
 from selectivedp.redact.fill import ModelFill
 from selectivedp.spans import Span
 from selectivedp.training.crt import route
+from selectivedp.training.options import Options
+from selectivedp.training.phases import plan_phases
+from selectivedp.training.schedules import ModelFacts
 from selectivedp.training.screened import PublicModel
 
 
@@ -56,6 +60,13 @@ def test_a_noise_free_step_sees_no_missed_secret(pretrained, monkeypatch):
         assert "SECRET" not in text
         assert secret in tokenizer.decode(original["input_ids"])
         assert not set(secret.split()) & set(text.split())
+
+
+def test_an_escaped_hyphen_is_neither_a_handle_nor_a_surprise(pretrained):
+    [record] = detect_records([Record("It is a well @-@ known fact . Ask @ kelvo .")], "fast")
+    [[screened]] = PublicModel(*pretrained).screen([[record]])
+    assert screened.text[: screened.spans[0].start].startswith("It is a well @-@ known fact")
+    assert [span.label for span in record.spans] == ["USERNAME"]
 
 
 def test_fills_fit_their_label_and_repeat_where_values_do(pretrained):
@@ -163,6 +174,11 @@ def test_numbers_are_filled_where_no_digit_follows_a_space():
     unit = [marked("I have ", ("x", "NUMBER"), " cats.")]
     [[record]] = fill(tiny.gpt2(300).eval(), tokenizer, [unit])
     assert record.text.removeprefix("I have ")[0].isdigit()
+
+
+def test_a_pretrained_models_embeddings_are_never_trained_by_default(pretrained):
+    facts = ModelFacts.of(pretrained[0], "causal")
+    assert not any(phase.train_embeddings for phase in plan_phases(Options(), 100, 1e-6, facts))
 
 
 def test_a_quarter_of_the_starting_weights_is_mixed_back_in(make_trainer):

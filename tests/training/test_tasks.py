@@ -76,6 +76,13 @@ def test_a_classifier_is_screened_by_default_and_long_texts_are_counted(bert, ca
     assert trainer.train().privacy.phases[0].sees == "screened"
 
 
+def test_a_mostly_hidden_text_is_left_to_the_private_phase(bert, steps):
+    data = [{"text": text, "label": n} for n, text in enumerate(["the film was good", "id 1 id 2"])]
+    JFTTrainer(bert, data, detector="digits", max_steps=1, progress=False).train()
+    labels = [[example["labels"] for unit in step["units"] for example in unit] for step in steps]
+    assert labels == [[0], [0, 1]]
+
+
 def test_robertas_positions_leave_room_for_its_padding():
     model = tiny.stock("roberta", "classification", max_position_embeddings=34)
     assert model(torch.full((1, max_length_of(model)), 5)).logits.shape == (1, 3)

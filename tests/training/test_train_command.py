@@ -93,3 +93,28 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, inputs, arguments, caus
     assert cause in err
     assert "Quux" not in err
     assert before == {path: path.stat().st_mtime_ns for path in inputs.rglob("*")}
+
+
+def test_a_recurrent_model_is_trained_and_then_audited(run, tmp_path):
+    sizes = "--hidden-size 8 --vocab-size 400 --num-layers 2 --no-tie-embeddings"
+    quick = "--detector digits --first-phase plain --replacement fakes --max-steps 2 --resume"
+    code, _, _ = run(f"train chats.jsonl --model gru {sizes} {quick} --out {tmp_path}/model")
+    assert code == 0
+    assert json.loads((tmp_path / "model/privacy.json").read_text())["method"] == "selective-dpsgd"
+    others = tmp_path / "others.txt"
+    others.write_text("".join(f"Order {n} is late.\n" for n in range(12)))
+    audit = f"audit {tmp_path}/model --members chats.jsonl --non-members {others}"
+    assert run(f"{audit} --out {tmp_path}/audit")[0] == 0
+
+
+def test_a_classifier_is_trained_from_a_table_and_is_not_audited(run, tmp_path):
+    table = tmp_path / "rows.csv"
+    table.write_text("Reviews\n\nSentence;Label\n" + "good 12;007\nbad;7\n" * 4)
+    options = f"--text-column sentence --method dpsgd --max-steps 1 --out {tmp_path}/model"
+    assert run(f"train {table} --model bert {options}")[0] == 0
+    config = json.loads((tmp_path / "model/config.json").read_text())
+    assert config["label2id"] == {"7": 0, "007": 1}
+    audit = f"audit {tmp_path}/model --members chats.jsonl --non-members {tmp_path}/other.txt"
+    (tmp_path / "other.txt").write_text("other")
+    code, _, err = run(f"{audit} --out {tmp_path}/audit")
+    assert (code, "need a causal model" in err) == (2, True)
