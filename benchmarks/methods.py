@@ -1,6 +1,7 @@
 """Every method on the WikiText-2 slice, by `selectivedp.compare`.
 
-`jft` runs on its defaults. The others get what did best on paragraphs that are not reported.
+`jft` runs on its defaults. The other schedules were chosen on paragraphs that are not reported,
+but those of `crt` and `jft-light-noise` were not tuned.
 """
 
 import argparse
@@ -15,8 +16,8 @@ RECIPES = {
     "jft": {},
     "jft-plain": TWO_PHASES,
     "jft-masks": TWO_PHASES | {"pretrained_share": 0.4},
-    "crt": TWO_PHASES,
-    "jft-light-noise": NOISED | {"num_train_epochs": (1, 2)},
+    "crt": TWO_PHASES | {"num_train_epochs": 1},
+    "jft-light-noise": NOISED | {"num_train_epochs": 1},
     "dpsgd": NOISED,
 }
 

@@ -122,7 +122,7 @@ def main() -> None:
     args = parser.parse_args()
 
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["__main__"])
+    context.set_forkserver_preload(["speed_trainers", "transformers.models.auto.modeling_auto"])
     print("Tokens a second, (how many times as fast selectivedp is), and peak gigabytes.\n")
     print(f"| Workload | selectivedp | {' | '.join(args.peers)} |")
     print("|---" * (2 + len(args.peers)) + "|")

@@ -90,7 +90,7 @@ def rule(fused: Any, linear: Callable[..., Any], tape: "Tape", *args: Any) -> An
         rows = torch.stack([state[0] for state in steps], 1)
         ends.append(steps[-1] if lengths is None else _at(steps, lengths))
     last = [torch.stack(parts) for parts in zip(*ends, strict=True)]
-    if states is not None:
+    if states is not None and lengths is not None:
         states.final += [part.transpose(0, 1).flatten(1) for part in last]
     return rows if batch_first else rows.transpose(0, 1), *last
 

@@ -24,7 +24,7 @@ def _matmul(
     if weight.dim() != 2 or not tape.applies(x.shape[:-1], weight, bias):
         return None
     matrix = tape.weights[weight]
-    flat = x.reshape(-1, x.shape[-1]).to(matrix.dtype)
+    flat = tape.flat(x, matrix.dtype)
     offset = None if bias is None else tape.weights[bias]
     output = product(flat, matrix.T if linear else matrix, offset)
 

@@ -5,13 +5,11 @@ output's gradient into each unit's gradient. Whatever autograd still finds for a
 therefore came by a way that has no rule: nothing can be missed, and no `forward` is touched.
 """
 
-import copy
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import GradientEdge, get_gradient_edge
 from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
@@ -65,7 +63,8 @@ class Tape(TorchFunctionMode):
         super().__init__()
         self.weights, self.rows, self.units, self.states = weights, rows, units, states
         self.position_bias: tuple[Tensor, Tensor, Tensor] | None = None  # values, ids, weight
-        self._taps: list[tuple[GradientEdge, list[tuple[Tensor, _Maker]]]] | None = []
+        self._anchor, self._pieces = torch.zeros((), requires_grad=True), Pieces()
+        self._last: tuple[Tensor, int, Tensor] | None = None
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
@@ -75,26 +74,32 @@ class Tape(TorchFunctionMode):
         output = rule(self, *args, **kwargs) if rule else None
         return func(*args, **kwargs) if output is None else output
 
+    def __exit__(self, *error: Any) -> None:
+        self._last = None  # the graph holds the tape, so holding on would keep both for ever
+        super().__exit__(*error)
+
     def replay(self) -> "Tape":
-        """A tape that computes as this one does, and records nothing."""
-        tape = copy.copy(self)
-        tape._taps = None
-        return tape
+        """A tape for computing part of this pass again."""
+        return Tape(self.weights, self.rows, self.units, self.states)
 
     def backward(
         self, output: Tensor, gradient: Tensor, parameters: Sequence[Tensor], pieces: Pieces
     ) -> dict[Tensor, Tensor]:
         """Add the rules' results to `pieces`; return the rest, which is summed over units."""
-        taps, self._taps = self._taps or [], None
+        self._pieces = pieces
         if not output.requires_grad:
             return {}
-        inputs: list[Any] = [*parameters, *(edge for edge, _ in taps)]
-        found = list(torch.autograd.grad(output, inputs, gradient, allow_unused=True))
-        while taps:  # each gradient and input is freed here, unless its piece holds it
-            grad, (_, makers) = found.pop(), taps.pop()
-            for parameter, make in makers if grad is not None else ():
-                pieces.setdefault(parameter, []).append(make(self.by_unit(grad)))
-        return {p: grad for p, grad in zip(parameters, found, strict=True) if grad is not None}
+        found = torch.autograd.grad(
+            output, [*parameters, self._anchor], gradient, allow_unused=True
+        )
+        return {p: grad for p, grad in zip(parameters, found, strict=False) if grad is not None}
+
+    def flat(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        """`x` as a matrix of this type. Queries, keys and values share one copy."""
+        last = self._last
+        if last is None or last[0] is not x or (last[1], last[2].dtype) != (x._version, dtype):
+            last = self._last = x, x._version, x.reshape(-1, x.shape[-1]).to(dtype)
+        return last[2]
 
     def by_unit(self, tensor: Tensor) -> Tensor:
         return tensor.detach().reshape(self.units, -1, tensor.shape[-1])
@@ -109,11 +114,30 @@ class Tape(TorchFunctionMode):
         return flattened or rows[:1] == (self.rows,)
 
     def tap(self, output: Tensor, *makers: tuple[Tensor | None, _Maker]) -> Tensor:
-        """`output` must not be a view: writing to a view in place would bypass its edge."""
+        """Make each parameter's piece when the gradient of `output`, a new tensor, arrives."""
         trained = [(p, make) for p, make in makers if p is not None and p.requires_grad]
-        if trained and torch.is_grad_enabled() and output.numel():
-            if not output.requires_grad:
-                output = output.requires_grad_().clone()
-            if self._taps is not None:
-                self._taps.append((get_gradient_edge(output), trained))
+        if not (trained and torch.is_grad_enabled() and output.numel()):
+            return output
+
+        def arrive(grad: Tensor) -> None:
+            while trained:  # what no piece holds is then free for the rest of the backward pass
+                parameter, make = trained.pop()
+                self._pieces.setdefault(parameter, []).append(make(self.by_unit(grad)))
+
+        return _Tap.apply(output, self._anchor, arrive)
+
+
+class _Tap(torch.autograd.Function):
+    """The identity. Asking for the anchor's gradient makes autograd visit every tap."""
+
+    @staticmethod
+    def forward(ctx: Any, output: Tensor, anchor: Tensor, arrive: Any) -> Tensor:
+        ctx.arrive = arrive
+        ctx.mark_dirty(output)  # so that it is no view, and the model may write to it
         return output
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        ctx.arrive(grad)
+        ctx.arrive = None
+        return grad, None, None

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from selectivedp.engine.matmul import product, uses_onednn
 
-_CACHED = 1 << 25  # elements
 _LARGE = 1 << 22  # elements of a weight, such as a vocabulary's, that is never copied for each unit
 _BLOCK = 1 << 22  # elements of a product that a CPU adds to the total at a time
 
@@ -132,11 +131,9 @@ def _joined(outers: list[Outer]) -> list[Outer]:
 def _worth_forming(outer: Outer, shape: torch.Size) -> bool:
     """Gram matrices take time x (rows + columns) products a token, forming rows x columns.
 
-    Forming also saves the product of the clipped sum, so it wins early if it stays near the cache.
+    So where forming is quicker, it also takes less memory than the two factors.
     """
-    units, time = outer.right.shape[:2]
-    advantage = 2 if shape.numel() <= min(_LARGE, _CACHED // units) else 1
-    return advantage * time * (shape[1] if outer.one_hot else sum(shape)) > shape.numel()
+    return outer.right.shape[1] * (shape[1] if outer.one_hot else sum(shape)) > shape.numel()
 
 
 def _plus_formed(formed: Tensor | None, outer: Outer, shape: torch.Size) -> Tensor:
