@@ -14,7 +14,7 @@ NOISED = {"num_train_epochs": 2, "learning_rate": 1.5e-3}
 RECIPES = {
     "none": {"num_train_epochs": 1, "learning_rate": 2e-4, "pretrained_share": 0.2},
     "jft": {},
-    "jft-plain": TWO_PHASES,
+    "jft-plain": TWO_PHASES | {"num_train_epochs": 1},
     "jft-masks": TWO_PHASES | {"pretrained_share": 0.4},
     "crt": TWO_PHASES | {"num_train_epochs": 1},
     "jft-light-noise": NOISED | {"num_train_epochs": 1},

@@ -33,7 +33,7 @@ def _seeded():
 def study(tmp_path_factory):
     """Chats with canaries, and a tiny model before training, without privacy and redacted."""
     folder = tmp_path_factory.mktemp("study")
-    chats = support_chats(80)
+    chats = support_chats(80, seed=3)
     for name, rows in (("members", chats[:32]), ("non-members", chats[32:])):
         (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     members, non_members = load_records(chats[:32]), load_records(chats[32:])

@@ -40,6 +40,7 @@ def reviews(count, seed=0):
 @pytest.mark.parametrize("lora_rank", [None, 4])
 def test_a_pair_classifier_learns_and_loads_as_a_pipeline(bert, tmp_path, lora_rank):
     options = {"learning_rate": (3e-3, 1e-4), "num_train_epochs": (12, 1), "lora_rank": lora_rank}
+    options["batch_size"] = (8, 40)
     result = JFTTrainer(
         bert,
         reviews(96),
