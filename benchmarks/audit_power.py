@@ -51,7 +51,8 @@ def main() -> None:
             model, _ = load_model(folder)
         elif recipe := RECIPES[name]:
             planted = [record for unit in units for record in unit]
-            trainer = JFTTrainer(BASE, planted, detector="supplied", progress=False, **recipe)
+            options = recipe | {"train_embeddings": True, "learning_rate": 2e-4, "progress": False}
+            trainer = JFTTrainer(BASE, planted, detector="supplied", **options)
             model = trainer.train().model
             if folder:
                 trainer.save_model(folder)
