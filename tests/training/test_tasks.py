@@ -143,8 +143,13 @@ def learned(tokenizer, max_length=512):
     return tokenizer.decode([label for label in labels if label >= 0])
 
 
-def test_only_replies_and_their_endings_have_loss_under_a_real_template():
-    tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+def test_only_replies_and_their_endings_have_loss_under_a_template():
+    tokenizer = tiny.tokenizer.__wrapped__()
+    tokenizer.add_tokens(["<|im_start|>", "<|im_end|>"], special_tokens=True)
+    tokenizer.chat_template = (
+        "<|im_start|>system\nHello<|im_end|>\n{% for m in messages %}"
+        "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    )
     expected = " Hello <|endoftext|> there <|im_end|>Bye<|im_end|>"
     assert learned(tokenizer) == learned(tokenizer, 5) == expected
 
