@@ -5,11 +5,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from selectivedp.engine.batching import IGNORED
 from selectivedp.errors import InputError
 from selectivedp.records import Record
 
 DEFAULT_MAX_LENGTH = 512
-IGNORED = -100
 
 Example = dict[str, Any]
 """`input_ids` and `labels`, unpadded, as transformers takes them."""

@@ -140,7 +140,7 @@ def _continued(
             f"{folder} holds an unfinished run; continue it with --resume "
             "(resume_from_checkpoint=True), or choose another output"
         )
-    for name, value in json.loads(json.dumps(settings)).items():
+    for name, value in settings.items():
         if earlier.get(name) != value:
             raise InputError(f"cannot resume: {name} was {earlier.get(name)}, and is now {value}")
     return Claim(folder, seed, ledger)
