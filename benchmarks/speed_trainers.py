@@ -113,6 +113,7 @@ def ours(name: str, lora: bool, bf16: bool, tokens: int) -> Stepper:
         for key, grad in engine.gradient(units, len(units), Privacy(1.0, 1.0)).items():
             engine.parameters[key].grad = grad
         optimizer.step()
+        optimizer.zero_grad()
 
     return step
 

@@ -40,10 +40,11 @@ class Processes:
         """This process's part of items that all have. The parts are disjoint, and cover them."""
         return items[self.rank :: self.count]
 
-    def sum_(self, tensor: Tensor) -> None:
-        """Replace a tensor with its sum over the processes."""
+    def sum_(self, *tensors: Tensor) -> None:
+        """Replace each tensor with its sum over the processes."""
         if self.count > 1:
-            distributed.all_reduce(tensor)
+            for work in [distributed.all_reduce(tensor, async_op=True) for tensor in tensors]:
+                work.wait()
 
     def copy_(self, tensor: Tensor) -> None:
         """Replace a tensor with the leader's."""

@@ -1,10 +1,9 @@
 """The one place where gradients are clipped, summed, noised and divided."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -36,9 +35,9 @@ class Privacy:
         if not 0 <= self.noise_multiplier < math.inf:
             raise InputError(f"noise_multiplier must be 0 or more, not {self.noise_multiplier}")
 
-    def add_noise(self, tensor: Tensor) -> None:
+    def add_noise(self, tensors: Iterable[Tensor]) -> None:
         if self.noise_multiplier > 0:
-            self.entropy.add_noise(tensor, self.noise_multiplier * self.max_grad_norm)
+            self.entropy.add_noise(tensors, self.noise_multiplier * self.max_grad_norm)
 
 
 class Score(NamedTuple):
@@ -78,7 +77,6 @@ class Engine:
         self.slow_parameters, self.device = self._findings.slow, self._findings.call.device
         self._budget = micro_batch_tokens or self._affordable_tokens()
         self._weights = self._findings.weights(self._dtype)
-        self._flat: Tensor | None = None
 
     def gradient(
         self, units: Sequence[Examples], divisor: float, privacy: Privacy | None
@@ -86,16 +84,18 @@ class Engine:
         """(sum of the units' clipped gradients + noise) / divisor, by parameter name.
 
         Adding or removing a unit moves the sum by at most `max_grad_norm`. With no `privacy`
-        it is the plain sum. The next call reuses the returned tensors.
+        it is the plain sum.
         """
-        flat, totals = self._buffers()
-        while not self._fits(units, privacy, flat, totals):
+        while (totals := self._summed(units, privacy)) is None:
             self._budget //= 2
+        sums, processes = [totals[p] for p in self.parameters.values()], self.processes
         if privacy is not None:  # each value gets its noise from exactly one process
-            privacy.add_noise(flat.tensor_split(self.processes.count)[self.processes.rank])
-        self.processes.sum_(flat)
-        flat.div_(divisor)
-        return dict(zip(self.parameters, totals.values(), strict=True))
+            privacy.add_noise(
+                s.view(-1).tensor_split(processes.count)[processes.rank] for s in sums
+            )
+        processes.sum_(*sums)
+        torch._foreach_div_(sums, divisor)
+        return dict(zip(self.parameters, sums, strict=True))
 
     def score(self, examples: Examples) -> Score:
         """How well the model predicts the examples of all processes. Not private."""
@@ -120,20 +120,17 @@ class Engine:
         states = states[torch.tensor(order).argsort()].nan_to_num_(0, 0, 0)
         factors = clip_factors(states.double().square().sum(1), privacy.max_grad_norm)
         states.mul_(factors[:, None])
-        privacy.add_noise(states)
+        privacy.add_noise([states])
         return states
 
-    def _fits(
-        self, units: Sequence[Examples], privacy: Privacy | None, flat: Tensor, totals: Totals
-    ) -> bool:
-        """Sum the units' gradients. False if memory ran out: nothing has left, so try again."""
-        rows = self._findings.call.rows
-        flat.zero_()
+    def _summed(self, units: Sequence[Examples], privacy: Privacy | None) -> Totals | None:
+        """The sum of the units' gradients. None if memory ran out: nothing has left, so retry."""
+        rows, totals = self._findings.call.rows, Totals()
         try:
             with self._step() as step:
                 if privacy is None:
                     step.add_plain(rows([example for unit in units for example in unit]), totals)
-                    return True
+                    return totals
                 budget = 1 if self.slow_parameters else self._budget
                 for group in micro_batches([rows(unit) for unit in units], budget):
                     step.add_clipped(group, privacy.max_grad_norm, totals)
@@ -142,12 +139,12 @@ class Engine:
             if not (full or "can't allocate memory" in str(error)):
                 raise
             if self._budget > _FEWEST_TOKENS:
-                return False
+                return None
             raise SelectiveDPError(
                 "out of memory with one example at a time; lower max_length, or use LoRA with "
                 "gradient checkpointing"
             ) from None
-        return True
+        return totals
 
     @contextmanager
     def _prepared(self) -> Iterator[None]:
@@ -164,16 +161,6 @@ class Engine:
                 yield Step(self._findings, parameters, self._checkpointing, weights, self._budget)
             finally:
                 weights.end_step()
-
-    def _buffers(self) -> tuple[Tensor, Totals]:
-        """One tensor, so that noise, the sum over processes and the division are one call each."""
-        parameters = list(self.parameters.values())
-        sizes = [parameter.numel() for parameter in parameters]
-        if self._flat is None:
-            dtype = reduce(torch.promote_types, (p.dtype for p in parameters), torch.float32)
-            self._flat = torch.empty(sum(sizes), dtype=dtype, device=self.device)
-        parts = zip(parameters, self._flat.split(sizes), strict=True)
-        return self._flat, {parameter: part.view(parameter.shape) for parameter, part in parts}
 
     def _affordable_tokens(self) -> int:
         """A token holds about three values for each row and column of each weight."""

@@ -1,6 +1,7 @@
 """The output layer and the cross-entropy, fused: the logits become their gradient in place."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -15,10 +16,11 @@ _ROWS = {"cpu": 320, "cuda": 4096}  # positions whose logits are held at a time,
 
 
 class Head:
-    """A linear layer whose output goes straight to the softmax, with its weight as `matrix`."""
+    """A linear layer, with its weight as `matrix`, whose output plus `offset` is the logits."""
 
-    def __init__(self, layer: nn.Linear, matrix: Tensor) -> None:
+    def __init__(self, layer: nn.Linear, matrix: Tensor, offset: Tensor | None) -> None:
         self._layer, self._size, self._matrix = layer, layer.out_features, matrix
+        self._added = [each.detach() for each in (layer.bias, offset) if each is not None]
         self._rows = _ROWS.get(layer.weight.device.type, _ROWS["cpu"])
 
     def score(self, hidden: Tensor, targets: Tensor) -> Tensor:
@@ -81,10 +83,9 @@ class Head:
         """Blocks of rows: a view of the products, the logits in full precision, the targets."""
         step = max(1, _BLOCK.get(products.device.type, products.numel()) // self._size)
         wide = torch.promote_types(products.dtype, torch.float32)
-        bias = self._layer.bias
         for block, labels in zip(products.split(step), targets.split(step), strict=True):
             block = block[:, : self._size]
-            yield block, block.to(wide) if bias is None else block + bias.detach().to(wide), labels
+            yield block, reduce(torch.add, self._added, block.to(wide)), labels
 
 
 def scored(logits: Tensor, targets: Tensor) -> Tensor:

@@ -16,15 +16,20 @@ _CHANGED, _SHARED = [3, 4, 5, 9, 8], 3  # it leaves the first row after three to
 
 
 class Findings(NamedTuple):
-    """`head` is the output layer, if its output is the logits. `slow` parameters have no rule."""
+    """`head` is the output layer, if its output, plus any `offset`, is the logits.
+
+    `slow` parameters have no rule.
+    """
 
     call: Causal
     head: nn.Linear | None
+    offset: Tensor | None
     position_biases: set[Tensor]
     slow: list[str]
 
     def weights(self, dtype: torch.dtype | None) -> Weights:
-        return Weights(dtype, None if self.head is None else self.head.weight, self.position_biases)
+        skipped = None if self.head is None else self.head.weight
+        return Weights(dtype, skipped, self.offset, self.position_biases)
 
 
 def probe(model: Any, parameters: dict[str, Tensor], dtype: torch.dtype | None) -> Findings:
@@ -57,7 +62,7 @@ def probe(model: Any, parameters: dict[str, Tensor], dtype: torch.dtype | None) 
         raise _refusal(model, f"its output {differs}")
     layers = model.named_modules()
     biases = {layer.weight for name, layer in layers if name.endswith("relative_attention_bias")}
-    findings = Findings(call, head, biases, [])
+    findings = Findings(call, head, _offset(model) if head else None, biases, [])
     return findings._replace(slow=_without_rule(findings, parameters, [first, second], dtype))
 
 
@@ -67,6 +72,12 @@ def vocabulary_size(model: Any) -> int:
         return len(model.get_input_embeddings().weight)
     sizes = [len(layer.weight) for layer in model.modules() if isinstance(layer, nn.Embedding)]
     return sizes[0] if sizes else 2
+
+
+def _offset(model: Any) -> Tensor | None:
+    """The constant that BART and its kin add to their output layer's result."""
+    named = (b for name, b in model.named_buffers() if name.endswith("final_logits_bias"))
+    return next(named, None)
 
 
 def _differ(expected: Tensor, found: Tensor) -> bool:
@@ -98,9 +109,14 @@ def _forward(
             layer.training = mode
         for hook in hooks:
             hook.remove()
-    head: Any = next(
-        (layer for layer, out, copy in seen if out is logits and out.equal(copy)), None
-    )
+    offset = _offset(call.model)
+
+    def gave(output: Tensor, copy: Tensor) -> bool:
+        if offset is None:
+            return output is logits and logits.equal(copy)
+        return copy.shape == logits.shape and logits.equal(copy + offset)
+
+    head: Any = next((layer for layer, *outputs in seen if gave(*outputs)), None)
     uses = sum(layer.weight is head.weight for layer, _, _ in seen) if head else 0
     return logits, head if uses == 1 else None
 

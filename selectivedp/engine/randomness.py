@@ -3,6 +3,7 @@
 import math
 import os
 import secrets
+from collections.abc import Iterable, Iterator
 from typing import NoReturn
 
 import numpy as np
@@ -36,25 +37,31 @@ class Entropy:
         uniform = (_Keystream().words(population).view(np.uint64) >> np.uint64(11)) + 1
         return np.flatnonzero(uniform <= rate * 2.0**53).tolist()
 
-    def add_noise(self, tensor: Tensor, std: float) -> None:
-        """Add independent N(0, std^2) noise to each element of a contiguous tensor."""
-        if self.source(tensor.device) == "philox":
-            generator = torch.Generator(tensor.device).manual_seed(secrets.randbits(64))
-            for block in tensor.view(-1).split(_GPU_BLOCK):
-                block.add_(torch.empty_like(block).normal_(generator=generator), alpha=std)
-            return
-        stream = _Keystream()
-        for block in tensor.view(-1).split(_BLOCK):
-            # Box-Muller. A 63-bit radius reaches 9.3 deviations; torch's own float32 draws stop
-            # at 5.8, which is too close for a delta of 1e-6.
-            pairs = (len(block) + 1) // 2
-            words = torch.from_numpy(stream.words(pairs + (pairs + 1) // 2)).to(block.device)
-            uniform = words[:pairs].to(block.dtype).abs_().add_(0.5).mul_(2.0**-63)
-            radius = uniform.log_().mul_(-2).sqrt_()
-            angle = words[pairs:].view(torch.int32)[:pairs].to(block.dtype).mul_(math.pi * 2.0**-31)
-            rest = len(block) - pairs
-            block[:pairs].addcmul_(radius, angle.cos(), value=std)
-            block[pairs:].addcmul_(radius[:rest], angle[:rest].sin_(), value=std)
+    def add_noise(self, tensors: Iterable[Tensor], std: float) -> None:
+        """Add independent N(0, std^2) noise to each element of contiguous tensors on one device."""
+        flat = [tensor.view(-1) for tensor in tensors]
+        if self.source(flat[0].device) == "philox":
+            generator = torch.Generator(flat[0].device).manual_seed(secrets.randbits(64))
+            size, fill = _GPU_BLOCK, lambda noise: noise.normal_(generator=generator)
+        else:
+            size, fill = _BLOCK, _Keystream().normal_
+        for parts in _blocks(flat, size):
+            lengths = [len(part) for part in parts]
+            noise = fill(parts[0].new_empty(sum(lengths)))
+            torch._foreach_add_(parts, noise.split(lengths), alpha=std)
+
+
+def _blocks(vectors: list[Tensor], size: int) -> Iterator[list[Tensor]]:
+    """Views that cover the vectors, in groups of at most `size` values."""
+    parts: list[Tensor] = []
+    room = size
+    for part in (part for vector in vectors for part in vector.split(size)):
+        if len(part) > room:
+            yield parts
+            parts, room = [], size
+        parts.append(part)
+        room -= len(part)
+    yield parts
 
 
 class _Keystream:
@@ -70,3 +77,18 @@ class _Keystream:
             self._zeros.data.cast("B")[: 8 * count], self._words.data.cast("B")
         )
         return self._words[:count]
+
+    def normal_(self, noise: Tensor) -> Tensor:
+        """Fill a vector with standard Gaussians, by Box-Muller.
+
+        A 63-bit radius reaches 9.3 deviations; torch's own float32 draws stop at 5.8, which is too
+        close for a delta of 1e-6.
+        """
+        pairs, rest = (len(noise) + 1) // 2, len(noise) // 2
+        words = torch.from_numpy(self.words(pairs + (pairs + 1) // 2)).to(noise.device)
+        uniform = noise[:pairs].copy_(words[:pairs]).abs_().add_(0.5).mul_(2.0**-63)
+        radius = uniform.log_().mul_(-2).sqrt_()
+        angle = words[pairs:].view(torch.int32)[:pairs].to(noise.dtype).mul_(math.pi * 2.0**-31)
+        torch.sin(angle[:rest], out=noise[pairs:]).mul_(radius[:rest])
+        radius.mul_(angle.cos_())
+        return noise

@@ -41,6 +41,10 @@ def _linear(
     return input if weight is tape.weights.skipped else _matmul(tape, input, weight, bias)
 
 
+def _add(tape: "Tape", input: Tensor, other: Any, **options: Any) -> Tensor | None:
+    return input if other is tape.weights.offset else None
+
+
 def _addmm(tape: "Tape", *args: Any, **options: Any) -> Tensor | None:
     """GPT-2's Conv1D."""
     if options or len(args) != 3 or args[0].shape != args[2].shape[1:]:
@@ -150,6 +154,7 @@ def _mul(tape: "Tape", *args: Any, **options: Any) -> Tensor | None:
 
 RULES: dict[Any, Callable[..., Any]] = {
     F.linear: _linear,
+    Tensor.add: _add,
     torch.addmm: _addmm,
     F.embedding: _embedding,
     Tensor.permute: _permute,

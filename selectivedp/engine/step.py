@@ -15,11 +15,18 @@ from selectivedp.engine.recurrence import States, state_size, unfit_for_states
 from selectivedp.engine.tape import Tape, Weights
 from selectivedp.engine.unit_gradients import Pieces, UnitGradients, add_piece
 
-Totals = dict[Tensor, Tensor]
+
+class Totals(dict[Tensor, Tensor]):
+    """Each parameter's summed gradient. It is made on first use, in memory that a pass has freed."""
+
+    def __missing__(self, parameter: Tensor) -> Tensor:
+        dtype = torch.promote_types(parameter.dtype, torch.float32)
+        self[parameter] = parameter.new_zeros(parameter.shape, dtype=dtype)
+        return self[parameter]
 
 
 class Step:
-    """Adds gradients to totals, which map each trainable parameter to a tensor of its shape."""
+    """Adds gradients to totals."""
 
     def __init__(
         self,
@@ -32,7 +39,7 @@ class Step:
         self._call, self._parameters, self._budget = findings.call, parameters, budget
         self._checkpointing = checkpointing
         self._weights, layer = weights, findings.head
-        self._head = None if layer is None else Head(layer, weights[layer.weight])
+        self._head = None if layer is None else Head(layer, weights[layer.weight], findings.offset)
 
     def add_plain(self, rows: list[Row], totals: Totals) -> None:
         """Add the rows' unclipped gradient."""
@@ -47,7 +54,7 @@ class Step:
         """Add each unit's gradient, scaled down to `max_norm` if it is longer."""
         pieces: Pieces = {}
         if tokens(units[0]) > self._budget:  # alone, and too long to hold at once
-            unit = {parameter: torch.zeros_like(total) for parameter, total in totals.items()}
+            unit = Totals()
             self.add_plain(units[0], unit)
             pieces = {parameter: [gradient[None]] for parameter, gradient in unit.items()}
         elif not all(self._backward(batch, pieces) for batch in passes(units, self._budget)):

@@ -25,17 +25,19 @@ class Weights:
     """Detached parameters in the type that matrix products use.
 
     A trained one is cast once a step, and any other only when it has changed. A linear layer with
-    the weight `skipped` returns its input, for the caller to finish. `position_biases` are the
-    embeddings that hold T5's relative position biases.
+    the weight `skipped` returns its input, and `offset` is not added to that: the caller finishes.
+    `position_biases` are the embeddings that hold T5's relative position biases.
     """
 
     def __init__(
         self,
         dtype: torch.dtype | None,
         skipped: Tensor | None,
+        offset: Tensor | None,
         position_biases: Collection[Tensor],
     ) -> None:
-        self.dtype, self.skipped, self.position_biases = dtype, skipped, position_biases
+        self.dtype, self.position_biases = dtype, position_biases
+        self.skipped, self.offset = skipped, offset
         self._casts: dict[Tensor, tuple[int, Tensor]] = {}
 
     def __getitem__(self, parameter: Tensor) -> Tensor:

@@ -59,9 +59,8 @@ class _Stepper:
             units = public_segments(self.view, indices, engine, privacy)
         else:
             units = self.view.batch(indices, step)
-        gradient = engine.gradient(units, phase.batch_size, self._privacy)
-        for name, parameter in engine.parameters.items():
-            parameter.grad = gradient[name]
+        for name, gradient in engine.gradient(units, phase.batch_size, self._privacy).items():
+            engine.parameters[name].grad = gradient
         self.optimizer.param_groups[0]["lr"] = phase.learning_rate * _rate_share(
             step, planned.steps
         )
@@ -70,7 +69,7 @@ class _Stepper:
             # Fused Adam does not say so, and another phase's engine may hold casts of them.
             torch.autograd.graph.increment_version(list(engine.parameters.values()))
         finally:
-            self.optimizer.zero_grad()  # the next step builds its sum there, before any noise
+            self.optimizer.zero_grad()
 
 
 def run_phases(

@@ -73,6 +73,15 @@ def test_a_checkpointed_block_runs_again_without_dropout(checkpointing, runs):
     assert modes == [False] * runs
 
 
+def test_barts_output_layer_is_fused_with_the_constant_that_it_adds():
+    model, units = tiny.stock("bart", "seq2seq").double(), units_for("bart", "seq2seq")
+    model.final_logits_bias.normal_()
+    expected, engine, widths = oracle.clipped_sum(model, units, 1.0), Engine(model), set()
+    model.register_forward_hook(lambda *args: widths.add(args[-1].logits.shape[-1]))
+    oracle.assert_close(engine.gradient(units, 1.0, Privacy(1.0, 0.0)), expected, 1e-9)
+    assert widths == {model.config.d_model}
+
+
 def test_a_decoder_with_no_padding_token_classifies_at_its_last_token():
     model = tiny.stock("gpt2", "classification", pad_token_id=None).double()
     units = [[{"input_ids": [9] * n + [n], "labels": n % 3}] for n in range(5)]

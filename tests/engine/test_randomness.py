@@ -18,7 +18,7 @@ ALPHA = 1e-7
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_noise_is_independent_and_gaussian(dtype):
     noise = torch.zeros(600_001, dtype=dtype)
-    Entropy().add_noise(noise, 2.5)
+    Entropy().add_noise(noise.tensor_split([0, 3, 700, 701]), 2.5)
     z = noise.double().numpy() / 2.5
     assert stats.kstest(z, "norm").pvalue > ALPHA
     for lag in (1, 1 << 17, 1 << 18):  # neighbours, the two halves of a pair, and blocks
@@ -29,7 +29,7 @@ def test_noise_is_independent_and_gaussian(dtype):
 @pytest.mark.parametrize("size", [0, 1, 2, 3, 7])
 def test_every_element_gets_noise(size):
     noise = torch.zeros(size, dtype=torch.float64)
-    Entropy().add_noise(noise, 1.0)
+    Entropy().add_noise([noise], 1.0)
     assert len(set(noise.tolist()) - {0.0}) == size
 
 
@@ -60,7 +60,7 @@ def test_no_seed_reaches_noise_or_sampling():
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(0)
         noise = torch.zeros(8)
-        Entropy().add_noise(noise, 1.0)
+        Entropy().add_noise([noise], 1.0)
         return noise.tolist(), Entropy().poisson_sample(200, 0.5)
 
     first, second = draw(), draw()
