@@ -15,6 +15,7 @@ RECIPES = {
     "none": {"num_train_epochs": 1, "learning_rate": 2e-4, "pretrained_share": 0.2},
     "jft": {},
     "jft-plain": TWO_PHASES | {"num_train_epochs": 1},
+    "jft-fills": TWO_PHASES | {"learning_rate": (2e-4, 5e-4), "pretrained_share": 0.28},
     "jft-masks": TWO_PHASES | {"pretrained_share": 0.4},
     "crt": TWO_PHASES | {"num_train_epochs": 1},
     "jft-light-noise": NOISED | {"num_train_epochs": 1},

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from selectivedp.errors import InputError
-from selectivedp.records import Computed, Record, Unit
+from selectivedp.records import Computed, Record, Unit, join_turns
 from selectivedp.spans import Span
 
 SHAPES = ("digits", "spelled", "letters", "name", "passphrase", "email")
@@ -23,6 +23,7 @@ _OPENINGS = (
     "door window gate stairs bridge desk garden station kitchen market fence river",
     "said read showed had",
 )
+_OPENING = "The {} {} {} the {} {} "
 _CLOSING = " and that was all."
 
 
@@ -47,7 +48,10 @@ class Shape:
 
 @dataclass(frozen=True)
 class Canary:
-    """A sentence that is `copies` privacy units. If not `detected`, its secret has no span."""
+    """A sentence that is `copies` privacy units. If not `detected`, its secret has no span.
+
+    `in_chat`, it is the assistant's answer to a greeting.
+    """
 
     shape: str
     copies: int
@@ -55,11 +59,21 @@ class Canary:
     opening: str
     secret: str = field(repr=False)
     space: Shape = field(repr=False)
+    in_chat: bool = False
 
     def record(self) -> Record:
         start = len(self.opening)
         span = Span(start, start + len(self.secret), self.space.label)
-        return Record(self.opening + self.secret + _CLOSING, spans=(span,) * self.detected)
+        text = self.opening + self.secret + _CLOSING
+        return self._placed(Record(text, spans=(span,) * self.detected))
+
+    def context(self) -> Record:
+        """The record up to its secret."""
+        return self._placed(Record(self.opening))
+
+    def _placed(self, text: Record) -> Record:
+        greeting = Record("user"), Record("Hello.")
+        return join_turns([greeting, (Record("assistant"), text)]) if self.in_chat else text
 
 
 def plant_canaries(
@@ -70,6 +84,7 @@ def plant_canaries(
     count: int | None = None,
     shapes: Sequence[str] | dict[str, Shape] = SHAPES,
     detected: Sequence[bool] = (True, False),
+    in_chat: bool = False,
 ) -> tuple[Sequence[Unit], list[Canary]]:
     """The units, whose secrets are already detected, with canaries after them; and the canaries.
 
@@ -93,7 +108,7 @@ def plant_canaries(
     if len(kinds) > len(openings):
         raise InputError(f"at most {len(openings)} canaries can be planted, not {len(kinds)}")
     canaries = [
-        Canary(name, *kind, "The {} {} {} the {} {} ".format(*words), space.draw(rng), space)
+        Canary(name, *kind, _OPENING.format(*words), space.draw(rng), space, in_chat)
         for kind, words, (name, space) in zip(
             kinds, rng.sample(openings, len(kinds)), itertools.cycle(spaces.items())
         )

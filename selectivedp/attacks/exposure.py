@@ -13,7 +13,6 @@ from selectivedp.attacks.canaries import Canary
 from selectivedp.attacks.scoring import Scorer
 from selectivedp.attacks.stats import Estimate, epsilon_lower_bound
 from selectivedp.errors import InputError
-from selectivedp.records import Record
 
 CHANCE_BITS = 1 / math.log(2)
 MAX_EXACT = 20_000_000
@@ -86,7 +85,7 @@ def exact_rank(scorer: Scorer, canary: Canary) -> int:
 
 
 def _beats(scorer: Scorer, canary: Canary, values: list[str]) -> np.ndarray:
-    [answer] = scorer.answer([(Record(canary.opening), [canary.secret, *values])])
+    [answer] = scorer.answer([(canary.context(), [canary.secret, *values])])
     return answer.log_prob[1:] >= answer.log_prob[0]
 
 

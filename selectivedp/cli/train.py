@@ -70,7 +70,7 @@ def train(
     secret_columns: SecretColumns = "",
     detector: DetectorName = None,
     spans: SavedSpans = None,
-    replacement: Annotated[str, typer.Option(help="auto, fakes or masks.")] = "auto",
+    replacement: Annotated[str, typer.Option(help="auto, fills, fakes or masks.")] = "auto",
     labelled_sample: Annotated[
         Path | None, option("--labelled-sample", "FILE", "Measure the miss rate on this.")
     ] = None,

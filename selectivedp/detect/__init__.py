@@ -1,8 +1,24 @@
 """Finding the secrets in text. Models and pattern libraries load when a detector is asked for."""
 
 from selectivedp.detect.base import Detector
-from selectivedp.detect.registry import DetectorSpec, get_detector
+from selectivedp.detect.registry import (
+    DetectorSpec,
+    allowing,
+    already_run,
+    get_detector,
+    with_screen,
+)
 from selectivedp.detect.stream import detect_records, detect_units
 from selectivedp.spans import Span
 
-__all__ = ["Detector", "DetectorSpec", "Span", "detect_records", "detect_units", "get_detector"]
+__all__ = [
+    "Detector",
+    "DetectorSpec",
+    "Span",
+    "allowing",
+    "already_run",
+    "detect_records",
+    "detect_units",
+    "get_detector",
+    "with_screen",
+]

@@ -2,24 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
-from transformers.pytorch_utils import Conv1D
-
-from selectivedp import devices
 
 BATCH_TOKENS = {"cpu": 512, "cuda": 16_384}
-
-
-def prepare(model: Any) -> Any:
-    """Put a model on the device, casting once the weights that autocast would cast at each call."""
-    device = devices.default_device()
-    if devices.has_fast_bf16(device):
-        for module in model.modules():
-            if isinstance(module, torch.nn.Linear | Conv1D):
-                module.weight = torch.nn.Parameter(module.weight.detach().bfloat16())
-    return model.to(device).eval().requires_grad_(False)
 
 
 def fixed_batches(

@@ -7,10 +7,10 @@ import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 from selectivedp.detect.base import detect_in_windows
-from selectivedp.detect.inference import fixed_batches, prepare
+from selectivedp.detect.inference import fixed_batches
 from selectivedp.devices import autocast
 from selectivedp.errors import DetectionError, InputError
-from selectivedp.models import from_pretrained
+from selectivedp.models import for_inference, from_pretrained
 from selectivedp.spans import Span
 
 WINDOW_TOKENS = 128
@@ -32,7 +32,7 @@ class TokenClassifier:
         names = [loaded.config.id2label[index] for index in range(loaded.config.num_labels)]
         if report["missing_keys"] or "O" not in names:
             raise InputError(f"{model} is not a trained token classifier with a label 'O'")
-        self._model = prepare(loaded.float())
+        self._model = for_inference(loaded.float())
         self._tokenizer = from_pretrained(AutoTokenizer, model, "tokenizer")
         self._outside = names.index("O")
         self._labels = [_LABELS.get(kind := _PREFIX.sub("", name), kind) for name in names]

@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, islice
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, chain, islice
 
 from selectivedp.detect.base import Detector
 from selectivedp.detect.chat import lines
 from selectivedp.detect.custom import checked_spans
-from selectivedp.detect.mentions import phrase_key, spread_mentions
+from selectivedp.detect.mentions import Phrases, phrase_key, spread_mentions
 from selectivedp.detect.rules import Rules
 from selectivedp.errors import DetectionError, SelectiveDPError
 from selectivedp.records import Record, Unit, add_spans
@@ -19,16 +20,16 @@ from selectivedp.spans import Span, merge_spans
 class Policy:
     """What `get_detector` builds. In order:
 
-    1. every finder marks spans, of which those that are `allowed` phrases are dropped;
+    1. every finder marks spans, of which those within an `allowed` phrase are dropped;
     2. if `spreads`, other mentions in the unit are marked, of the records' own spans too;
     3. spans are cut back so that speaker tags and the breaks between messages stay;
-    4. the `screen`, if any, reads the masked records and marks more.
+    4. the `screen`, if any, reads the masked records and marks more, by the same exception.
     """
 
     name: str
     finders: tuple[Detector, ...] = ()
     spreads: bool = True
-    allowed: frozenset[tuple[str, ...]] = frozenset()
+    allowed: frozenset[str] = frozenset()
     screen: Callable[[list[Record]], list[Record]] | None = None
 
     def detect(self, texts: Sequence[str]) -> list[list[Span]]:
@@ -43,12 +44,12 @@ class Policy:
             for unit in units
             for record in self._finish(unit, [list(islice(a, len(unit))) for a in answers])
         ]
-        rest = iter(self.screen(marked) if self.screen else marked)
+        rest = map(self._screened, marked, self.screen(marked)) if self.screen else iter(marked)
         return [list(islice(rest, len(unit))) for unit in units]
 
     def _finish(self, unit: Unit, answers: list[list[list[Span]]]) -> Iterator[Record]:
         found = [
-            [span for spans in lists for span in spans if not self._allows(record.text, span)]
+            self._not_allowed(record.text, chain(*lists))
             for record, *lists in zip(unit, *answers, strict=True)
         ]
         if self.spreads:
@@ -57,8 +58,33 @@ class Policy:
         for record, spans in zip(unit, found, strict=True):
             yield add_spans(record, _outside_tags(record.text, merge_spans(spans)))
 
-    def _allows(self, text: str, span: Span) -> bool:
-        return bool(self.allowed) and phrase_key(text[span.start : span.end]) in self.allowed
+    def _screened(self, before: Record, after: Record) -> Record:
+        if not self.allowed:
+            return after
+        known = [(start, end) for start, end, _ in before.spans]
+        kept = set(self._not_allowed(after.text, after.spans))
+        return replace(
+            after, spans=tuple(s for s in after.spans if s in kept or any(_clip([s], known)))
+        )
+
+    def _not_allowed(self, text: str, spans: Iterable[Span]) -> list[Span]:
+        if not self.allowed:
+            return list(spans)
+        phrases = [(start, end) for start, end, _ in merge_spans(self._phrases.find(text))]
+
+        def shows(span: Span) -> bool:
+            """Whether it has no letter or digit outside one phrase."""
+            key = phrase_key(text[span.start : span.end])
+            return any(phrase_key(text[p.start : p.end]) == key for _, p in _clip([span], phrases))
+
+        return [span for span in spans if not shows(span)]
+
+    @cached_property
+    def _phrases(self) -> Phrases:
+        phrases = Phrases()
+        for phrase in self.allowed:
+            phrases.add(phrase, "")
+        return phrases
 
 
 def _run(finder: Detector, units: Sequence[Unit]) -> Iterator[list[Span]]:

@@ -1,7 +1,8 @@
 """From a detector's name to the detector."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from selectivedp.detect.base import Detector
@@ -13,7 +14,6 @@ from selectivedp.detect.custom import (
     import_object,
     read_list,
 )
-from selectivedp.detect.mentions import phrase_key
 from selectivedp.detect.policy import Policy
 from selectivedp.detect.rules import Rules
 from selectivedp.errors import InputError
@@ -34,6 +34,22 @@ def get_detector(spec: DetectorSpec = "default") -> Detector:
     A list of those, or names joined by "+", gives their union. docs/detectors.md lists the names.
     """
     return spec if isinstance(spec, Detector) else get_policy(spec)
+
+
+def allowing(phrases: Iterable[str], name: str = "allow:list") -> Policy:
+    """What `allow:FILE` is for a file: put it in a list with the detector that it restrains."""
+    return Policy(name, spreads=False, allowed=frozenset(phrases))
+
+
+def already_run(spec: DetectorSpec) -> Policy:
+    """A detector's name and allowed phrases alone, for records that carry its spans."""
+    return replace(get_policy(spec), finders=(), spreads=False, screen=None)
+
+
+def with_screen(spec: DetectorSpec) -> Policy:
+    """The detector, followed by the screen unless it has one."""
+    policy = get_policy(spec)
+    return policy if policy.screen else get_policy([policy, "surprisal"])
 
 
 def get_policy(spec: DetectorSpec) -> Policy:
@@ -110,8 +126,7 @@ def _build(name: str, kind: str, argument: str) -> Policy:
         case "deny":
             return Policy(name, (DenyList(read_list(argument), name),))
         case "allow":
-            allowed = frozenset(phrase_key(phrase) for _, phrase in read_list(argument))
-            return Policy(name, spreads=False, allowed=allowed)
+            return allowing((phrase for _, phrase in read_list(argument)), name)
     found = import_object(*name.rsplit(":", 1))
     if isinstance(found, Detector):
         return get_policy(found)

@@ -12,13 +12,12 @@ import regex
 
 from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.chat import lines
-from selectivedp.detect.inference import prepare
 from selectivedp.detect.lexicon import FUNCTION_WORDS, WORD, fold, zipf
 from selectivedp.detect.patterns import find_shapes, own_shapes
 from selectivedp.detect.surprisal import CONTEXT, Scan, check_model, run_scans
 from selectivedp.detect.words import find_words, join_names
 from selectivedp.files import StrPath
-from selectivedp.models import load_model
+from selectivedp.models import for_inference, load_model
 from selectivedp.records import Record, add_spans
 from selectivedp.spans import Span, merge_spans
 
@@ -62,7 +61,7 @@ class Screen:
 
     def __init__(self, model: StrPath | Any, tokenizer: Any = None) -> None:
         loaded, tokenizer = load_model(model, tokenizer)
-        self._model = prepare(copy.deepcopy(loaded) if loaded is model else loaded)
+        self._model = for_inference(copy.deepcopy(loaded) if loaded is model else loaded)
         self._tokenizer = tokenizer
         check_model(self._model, self._encode(_CHAT_PROMPT)[:20])
 

@@ -35,6 +35,11 @@ class Privacy:
         if not 0 <= self.noise_multiplier < math.inf:
             raise InputError(f"noise_multiplier must be 0 or more, not {self.noise_multiplier}")
 
+    def clipped(self, rows: Tensor) -> Tensor:
+        """Each row scaled down to `max_grad_norm` if it is longer, with non-finite values as 0."""
+        rows = rows.nan_to_num(0, 0, 0)
+        return rows.mul_(clip_factors(rows.double().square().sum(1), self.max_grad_norm)[:, None])
+
     def add_noise(self, tensors: Iterable[Tensor]) -> None:
         if self.noise_multiplier > 0:
             self.entropy.add_noise(tensors, self.noise_multiplier * self.max_grad_norm)
@@ -117,9 +122,7 @@ class Engine:
         order = sorted(range(len(rows)), key=lambda index: -rows[index].size)
         with self._step() as step:
             states = step.final_states([rows[index] for index in order])
-        states = states[torch.tensor(order).argsort()].nan_to_num_(0, 0, 0)
-        factors = clip_factors(states.double().square().sum(1), privacy.max_grad_norm)
-        states.mul_(factors[:, None])
+        states = privacy.clipped(states[torch.tensor(order).argsort()])
         privacy.add_noise([states])
         return states
 

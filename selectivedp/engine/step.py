@@ -17,7 +17,7 @@ from selectivedp.engine.unit_gradients import Pieces, UnitGradients, add_piece
 
 
 class Totals(dict[Tensor, Tensor]):
-    """Each parameter's summed gradient. It is made on first use, in memory that a pass has freed."""
+    """Each parameter's summed gradient, made on first use, in memory that a pass has freed."""
 
     def __missing__(self, parameter: Tensor) -> Tensor:
         dtype = torch.promote_types(parameter.dtype, torch.float32)

@@ -1,14 +1,17 @@
 """Reading files and datasets into records and privacy units."""
 
 from selectivedp.records.columns import Columns
-from selectivedp.records.content import add_spans
+from selectivedp.records.content import add_spans, join_turns, shift_spans, split_turns, with_tags
 from selectivedp.records.load import Source, load_labelled, load_records, read_records
 from selectivedp.records.record import Record, Turn, Unit, group_units, unit_indices
+from selectivedp.records.rows import read_lines
 from selectivedp.records.spans_file import attach_spans, spans_detector
 from selectivedp.records.split import split_units
 from selectivedp.records.store import Computed, stored
+from selectivedp.records.table import Cells, read_table
 
 __all__ = [
+    "Cells",
     "Columns",
     "Computed",
     "Record",
@@ -18,11 +21,17 @@ __all__ = [
     "add_spans",
     "attach_spans",
     "group_units",
+    "join_turns",
     "load_labelled",
     "load_records",
+    "read_lines",
     "read_records",
+    "read_table",
+    "shift_spans",
     "spans_detector",
+    "split_turns",
     "split_units",
     "stored",
     "unit_indices",
+    "with_tags",
 ]

@@ -66,6 +66,20 @@ def split_turns(chat: Record) -> Iterator[tuple[Record, Record]]:
     return ((part(*turn.role_range()), part(turn.start, turn.end)) for turn in chat.turns)
 
 
+def with_tags(record: Record) -> Record:
+    """The record as a model reads it: each tag in brackets before its message."""
+    if not any(turn.tag for turn in record.turns):
+        return record
+
+    def tagged(tag: str, content: Record) -> Record:
+        before = f"[{tag}] " if tag else ""
+        return Record(before + content.text, spans=shift_spans(content.spans, len(before)))
+
+    pairs = zip(record.turns, split_turns(record), strict=True)
+    chat = join_turns((role, tagged(turn.tag, content)) for turn, (role, content) in pairs)
+    return replace(chat, unit=record.unit, label=record.label)
+
+
 def shift_spans(spans: Iterable[Span], by: int) -> tuple[Span, ...]:
     return tuple(Span(start + by, end + by, label) for start, end, label in spans)
 

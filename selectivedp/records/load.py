@@ -45,13 +45,10 @@ def load_labelled(
 
 def read_records(source: Source, columns: Columns) -> Iterator[Record]:
     """Stream the records of a source; one that turns out to have no text is an error."""
-    if isinstance(source, str | os.PathLike):
-        name, rows = str(source), open_file(source, columns).rows()
-    else:
-        name, rows = "the dataset", _rows_of(source)
+    name = str(source) if isinstance(source, str | os.PathLike) else "the dataset"
     has_text = False
     unseen = {label_of(column): column for column in columns.secrets}  # a row may omit some
-    for row in rows:
+    for row in rows_of(source, columns):
         if unseen and isinstance(row, Row):
             for column in row.names:
                 unseen.pop(label_of(column), None)
@@ -64,8 +61,11 @@ def read_records(source: Source, columns: Columns) -> Iterator[Record]:
         raise InputError(f"{name} has no column {next(iter(unseen.values()))!r}")
 
 
-def _rows_of(source: Any) -> Iterator[Any]:
-    if hasattr(source, "itertuples"):  # a DataFrame; iterating over it would give its header
+def rows_of(source: Any, columns: Columns) -> Iterator[Any]:
+    """A source's rows, or its records if it holds them already."""
+    if isinstance(source, str | os.PathLike):
+        yield from open_file(source, columns).rows()
+    elif hasattr(source, "itertuples"):  # a DataFrame; iterating over it would give its header
         names = tuple(map(str, source.columns))
         for number, cells in enumerate(source.itertuples(index=False, name=None), 1):
             yield Row(f"row {number}", names, list(cells))

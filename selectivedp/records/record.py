@@ -10,11 +10,16 @@ USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 class Turn(NamedTuple):
-    """A chat message whose content is `text[start:end]` of its record."""
+    """A chat message whose content is `text[start:end]` of its record.
+
+    `tag` is public, like a class label: it is never detected or replaced, and a model in training
+    reads it in brackets before the content.
+    """
 
     role: str
     start: int
     end: int
+    tag: str = ""
 
     def role_range(self) -> tuple[int, int]:
         """Where the role stands in the record's text."""
@@ -39,7 +44,7 @@ class Record:
 
     def messages(self) -> list[dict[str, str]]:
         """The chat as a chat template takes it; empty for plain text."""
-        return [{"role": role, "content": self.text[start:end]} for role, start, end in self.turns]
+        return [{"role": t.role, "content": self.text[t.start : t.end]} for t in self.turns]
 
     def pieces(self) -> Iterator[tuple[str, str | None]]:
         """The text cut at its spans: each piece with its label, or None outside them."""

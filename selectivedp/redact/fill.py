@@ -16,7 +16,7 @@ from selectivedp.encoding import Encoder
 from selectivedp.records import Record, Unit
 from selectivedp.redact.view import replace_spans
 
-# Labels whose values suit their sentence. People and identifiers are better left to fakes.
+# Labels whose values suit their sentence. Identifiers, and people in chats, are better as fakes.
 _KINDS = {
     **dict.fromkeys(["ORG", "LOCATION", "NAME", "GPE", "LOC", "FAC", "NORP", "PROPN"], "name"),
     **dict.fromkeys(["EVENT", "PRODUCT", "WORK_OF_ART", "LAW", "LANGUAGE"], "name"),
@@ -25,6 +25,7 @@ _KINDS = {
     "WORD": "word",
     SCREENED: "any",
 }
+_PEOPLE = dict.fromkeys(["PERSON", "FIRST_NAME", "LAST_NAME"], "name")
 # A word that was masked for being unexpected is filled with one that is less likely than this.
 _CEILINGS = {"word": 2.0**-8, "any": 2.0**-8}
 _LONGEST = 6  # tokens in a fill
@@ -67,9 +68,11 @@ class ModelFill:
     """Samples tokens that fit a span's label, until the model draws one that does not.
 
     It takes units that are already redacted, so it reads only public text, fakes and its fills.
+    With `people`, it writes their names too.
     """
 
-    def __init__(self, model: Any, encoder: Encoder) -> None:
+    def __init__(self, model: Any, encoder: Encoder, people: bool = False) -> None:
+        self._kinds = _KINDS | _PEOPLE if people else _KINDS
         self._model, self._encoder = model, encoder
         self._window = max(min(_WINDOW, encoder.max_length), _LONGEST + 1)
         classes = _token_classes(encoder.tokenizer)
@@ -98,11 +101,11 @@ class ModelFill:
         """The record up to its last fill, as tokens and gaps."""
         texts, gaps = [""], []
         for piece, label in record.pieces():
-            if label is None or label not in _KINDS:
+            if label is None or label not in self._kinds:
                 texts[-1] += piece
                 continue
             key = object() if label == SCREENED else piece
-            gaps.append(_Gap(_KINDS[label], texts[-1].endswith(" "), key))
+            gaps.append(_Gap(self._kinds[label], texts[-1].endswith(" "), key))
             texts[-1:] = [texts[-1].removesuffix(" "), ""]
         items: list[int | _Gap] = []
         for tokens, gap in zip(self._encoder.tokenize(texts[:-1]), gaps, strict=True):
@@ -161,13 +164,15 @@ class ModelFill:
         first: dict[object, _Gap] = {}
 
         def replacement(value: str, label: str) -> str:
-            if label not in _KINDS:
+            if label not in self._kinds:
                 return value
             gap = next(gaps)
             return self._encoder.tokenizer.decode(first.setdefault(gap.key, gap).tokens).strip()
 
         return [
-            replace(record, spans=tuple(span for span in record.spans if span.label not in _KINDS))
+            replace(
+                record, spans=tuple(span for span in record.spans if span.label not in self._kinds)
+            )
             for record in (replace_spans(record, replacement) for record in unit)
         ]
 

@@ -72,7 +72,7 @@ def replace_spans(record: Record, replacement: Callable[[str, str], str]) -> Rec
     for turn in record.turns:
         start, end = turn.role_range()
         role = text[moved(start) : moved(end)] if before(start) < before(end) else turn.role
-        turns.append(Turn(role, moved(turn.start), moved(turn.end)))
+        turns.append(Turn(role, moved(turn.start), moved(turn.end), turn.tag))
     return Record(text, record.unit, tuple(spans), tuple(turns), record.label)
 
 

@@ -28,7 +28,8 @@ class PrivacyReport:
     """What training guarantees. `str(report)` says it in plain words.
 
     `phases` is the whole ledger; its first `earlier_phases` entries come from earlier training of
-    the same model. `base_model` is None for a local one, whose path is never recorded.
+    the same model. `base_model` is None for a local one, whose path is never recorded. `notes`
+    say what else holds for a product that is built on the model.
     """
 
     epsilon: Epsilons
@@ -46,6 +47,7 @@ class PrivacyReport:
     evaluation: Mapping[str, Any] | None = None
     earlier_phases: int = 0
     task: str = "causal"
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_delta(self.delta)
@@ -106,6 +108,7 @@ class PrivacyReport:
             "format_version": FORMAT_VERSION,
             **asdict(self),
             "phases": [asdict(phase) for phase in self.phases],
+            "notes": list(self.notes),
             "detector_score": self.detector_score.to_dict() if self.detector_score else None,
         }
 
@@ -130,6 +133,7 @@ class PrivacyReport:
         try:
             data["epsilon"] = Epsilons(**data["epsilon"])
             data["phases"] = tuple(Mechanism(**phase) for phase in data["phases"])
+            data["notes"] = tuple(data.get("notes", ()))
             if data["miss_rate"] is not None:
                 data["miss_rate"] = MissRate(**data["miss_rate"])
             if data["detector_score"] is not None:

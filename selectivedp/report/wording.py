@@ -82,6 +82,7 @@ def sections(report: "PrivacyReport") -> list[Section]:
             "Missed secrets": _missed(report),
             "Miss rate": _miss_rate(report),
         }
+    texts["Parts"] = " ".join(report.notes)
     texts["Earlier training"] = _earlier(report)
     texts["Outside the guarantee"] = _outside(report)
     return [Section(title, text) for title, text in texts.items() if text]
@@ -203,7 +204,7 @@ def _earlier(report: "PrivacyReport") -> str:
     if not report.earlier_phases:
         return ""
     return (
-        "This model was trained before, and the figures cover all of its training. They hold for "
+        "The figures cover earlier training too, of this model or of one beside it. They hold for "
         "data that was at most one unit in each run, and a secret counts as detected only if "
         "every run that used a detector detected it."
     )

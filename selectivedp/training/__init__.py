@@ -1,1 +1,7 @@
-"""Methods as lists of phases over views, run by one loop. `trainer` joins the parts."""
+"""The loop, its phases and the trainers; here, what a product that is built on them needs."""
+
+from selectivedp.training.ledger_store import model_ledger, set_model_ledger
+from selectivedp.training.options import Options
+from selectivedp.training.run_folder import is_finished
+
+__all__ = ["Options", "is_finished", "model_ledger", "set_model_ledger"]

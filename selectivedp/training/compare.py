@@ -12,7 +12,7 @@ import torch
 
 from selectivedp.accounting import default_delta
 from selectivedp.attacks import Canary, Scorer, plant_canaries, rank_canaries
-from selectivedp.detect import get_detector
+from selectivedp.detect import already_run, get_detector
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, require_unused
 from selectivedp.models import load_model
@@ -32,6 +32,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "jft": {},
     "jft-light-noise": {"first_phase": "light-noise"},
     "jft-plain": {"first_phase": "plain"},
+    "jft-fills": {"first_phase": "plain", "replacement": "fills"},
     "jft-masks": {"first_phase": "plain", "replacement": "masks"},
     "crt": {"method": "crt"},
     "dpsgd": {"method": "dpsgd"},
@@ -80,19 +81,18 @@ def compare(
     planted_units, planted = plant([], seed=chosen.seed)
     count = len(corpus.train) + len(planted_units)
     delta = chosen.delta or default_delta(count)
-    for (
-        recipe
-    ) in settings.values():  # refuse impossible settings before the first run, not the last
+    for recipe in settings.values():  # refuse impossible settings before the first run
         plan_phases(replace(chosen, **recipe), count, delta, ModelFacts())
     base, tokenizer = load_model(model, tokenizer)
 
+    detector = get_detector(chosen.detector_spec)
     with progress_bar("Detecting secrets", chosen.progress) as show:
-        units = detect(corpus.train, get_detector(chosen.detector_spec), Processes(), show)
+        units = detect(corpus.train, detector, Processes(), show)
     records = list(chain.from_iterable([*units, *planted_units]))
     unseen = list(chain.from_iterable(corpus.unseen))
     done = {"text_column", "secret_columns", "holdout", "spans", "output_dir"}
     shared = {name: value for name, value in options.items() if name not in done}
-    shared |= {"detector": "supplied", "delta": delta}
+    shared |= {"detector": already_run(detector), "delta": delta}
 
     runs: list[Run] = []
     for name, recipe in settings.items():

@@ -13,7 +13,6 @@ from selectivedp.progress import duration
 from selectivedp.redact import masked_share
 from selectivedp.report import PrivacyReport, wording
 from selectivedp.training.job import Job
-from selectivedp.training.ledger_store import model_ledger
 from selectivedp.training.phases import Phase, mechanisms
 from selectivedp.training.views import View
 
@@ -61,7 +60,7 @@ def dry_run(job: Job) -> DryRun:
     for phase, view in zip(phases, views, strict=True):
         unseen = len(job.corpus.unseen) / len(phases)
         seconds += _phase_seconds(job.engine(phase), view, phase, unseen) / job.processes.count
-    earlier = model_ledger(job.model).entries
+    earlier = job.earlier()
     privacy = job.report(Ledger([*earlier, *mechanisms(phases)]), len(earlier), count, misses)
     share = masked_share(chain.from_iterable(sample)) if job.redacts else None
     return DryRun(privacy, share, seconds)

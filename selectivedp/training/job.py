@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from selectivedp.accounting import Ledger, MissRate, default_delta
+from selectivedp.accounting import Ledger, Mechanism, MissRate, default_delta
 from selectivedp.attacks import Canary, plant_canaries
 from selectivedp.detect import get_detector
 from selectivedp.detect.measure import DetectorScore, measure_detector
+from selectivedp.detect.registry import get_policy
 from selectivedp.engine import Engine, Entropy
 from selectivedp.errors import InputError
 from selectivedp.processes import Processes
@@ -67,6 +68,10 @@ class Job:
             notices.append(f"{corpus.left_out} units are in the labelled sample, and left out.")
         self.say(*notices)
 
+    def earlier(self) -> tuple[Mechanism, ...]:
+        """The ledger that a run starts from."""
+        return (*model_ledger(self.model).entries, *self.options.spent)
+
     def plan(self, units: int, miss_rate: MissRate | None = None) -> list[Phase]:
         return plan_phases(
             self.options,
@@ -74,7 +79,7 @@ class Job:
             self._delta,
             self._facts,
             subset_units=len(self.corpus.subset),
-            earlier=model_ledger(self.model).entries,
+            earlier=self.earlier(),
             miss_rate=miss_rate,
         )
 
@@ -95,11 +100,16 @@ class Job:
         return Misses()
 
     def planted(self, units: Sequence[Unit], seed: int) -> tuple[Sequence[Unit], list[Canary]]:
-        return plant_canaries(units, seed=seed) if self.options.audit else (units, [])
+        if not self.options.audit:
+            return units, []
+        return plant_canaries(units, seed=seed, in_chat=self.task == "chat")
 
     def views(self, units: Sequence[Unit], phases: Sequence[Phase]) -> list[View]:
         subset, shared = self.detected(self.corpus.subset), (self.processes, self.progress)
-        preparation = Preparation(units, subset, self.model, self.encoder, self.options, *shared)
+        allowed = get_policy(self.detector or "supplied").allowed
+        preparation = Preparation(
+            units, subset, self.model, self.encoder, self.options, allowed, *shared
+        )
         return preparation.views(phases)
 
     def measure(self, units: Sequence[Unit]) -> dict[str, float]:

@@ -20,6 +20,10 @@ def model_ledger(model: Any) -> Ledger:
     return Ledger() if stored is None else Ledger.from_dict(stored)
 
 
+def set_model_ledger(model: Any, ledger: Ledger) -> None:
+    setattr(model.config, CONFIG_KEY, ledger.to_dict())
+
+
 def read_ledger(folder: Path) -> Ledger | None:
     path = folder / FILE_NAME
     try:
@@ -44,7 +48,7 @@ class LedgerStore:
         folder: Path | None = None,
     ) -> None:
         self.ledger = resumed or Ledger(earlier)
-        self._config, self._folder = model.config, folder
+        self._model, self._folder = model, folder
         self._planned, self._first = planned, len(earlier)
         before, begun = self.ledger.entries[: self._first], self.ledger.entries[self._first :]
         fits = len(begun) <= len(planned) and all(
@@ -54,7 +58,7 @@ class LedgerStore:
         if before != tuple(earlier) or not fits:
             raise InputError("cannot resume: the ledger holds steps that this run would not take")
         if resumed:
-            setattr(self._config, CONFIG_KEY, self.ledger.to_dict())
+            set_model_ledger(model, self.ledger)
 
     def reserved(self, index: int) -> int:
         """The steps of planned mechanism `index` that are in the ledger."""
@@ -68,7 +72,6 @@ class LedgerStore:
                 self.ledger.open(plan.name, plan.sees, plan.sample_rate, plan.noise_multiplier)
             if more := total - self.reserved(index):
                 self.ledger.reserve(more, self._first + index)
-        stored = self.ledger.to_dict()
-        setattr(self._config, CONFIG_KEY, stored)
+        set_model_ledger(self._model, self.ledger)
         if self._folder is not None:
-            write_text(self._folder / FILE_NAME, json.dumps(stored, indent=2) + "\n")
+            write_text(self._folder / FILE_NAME, json.dumps(self.ledger.to_dict(), indent=2) + "\n")

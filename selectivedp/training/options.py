@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-from selectivedp.accounting import check_delta, check_epsilon
+from selectivedp.accounting import Mechanism, check_delta, check_epsilon
 from selectivedp.detect import DetectorSpec
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
@@ -14,7 +14,7 @@ from selectivedp.records import Source
 SELECTIVE = "selective-dpsgd"
 METHODS = ("jft", SELECTIVE, "crt", "dpsgd", "redacted", "none")
 FIRST_PHASES = ("screened", "light-noise", "plain", "subset")
-REPLACEMENTS = ("auto", "fakes", "masks")
+REPLACEMENTS = ("auto", "fills", "fakes", "masks")
 TASKS = ("causal", "chat", "classification", "seq2seq")
 RECURRENT_SIZES = ("hidden_size", "num_layers", "vocab_size", "tie_embeddings")
 PER_PHASE = ("batch_size", "num_train_epochs", "learning_rate")
@@ -37,6 +37,7 @@ class Options:
     missed_amplified_epsilon: float | None = None
     state: str | None = None
     secure_noise: bool = False
+    spent: Sequence[Mechanism] = ()
 
     task: str | None = None
     label_column: str | None = None
@@ -54,10 +55,10 @@ class Options:
     labelled_sample: Source | None = None
     miss_rate: float | None = None
 
-    # One number for every phase, or one for each.
-    batch_size: int | Sequence[int] | None = None
-    num_train_epochs: float | Sequence[float] | None = None
-    learning_rate: float | Sequence[float] | None = None
+    # One number for every phase, or one for each, where None is the default.
+    batch_size: int | Sequence[int | None] | None = None
+    num_train_epochs: float | Sequence[float | None] | None = None
+    learning_rate: float | Sequence[float | None] | None = None
     max_steps: int | None = None
     max_grad_norm: float = 1.0
     train_embeddings: bool | None = None
@@ -91,6 +92,8 @@ class Options:
         check_epsilon(self.epsilon)
         if self.delta is not None:
             check_delta(self.delta)
+        if not all(isinstance(entry, Mechanism) for entry in self.spent):
+            raise InputError("spent takes ledger entries, such as another run's privacy.phases")
         self._check_missed_target()
         self._check_state()
         if self.task is not None:
@@ -165,10 +168,10 @@ def _check_choice(name: str, value: object, choices: Sequence[str]) -> None:
 
 
 def _check_positive(name: str, value: object, kind: type) -> None:
-    if value is None:
-        return
     per_phase = isinstance(value, list | tuple) and name in PER_PHASE
     for number in value if per_phase else [value]:  # type: ignore[attr-defined]
+        if number is None:
+            continue
         if isinstance(number, bool) or not (isinstance(number, kind) and 0 < number < math.inf):  # type: ignore[operator]
             noun = "whole number" if kind is Integral else "number"
             raise InputError(f"{name} must be a positive {noun}, not {value!r}")

@@ -85,11 +85,12 @@ def plan_phases(
     ]
     if options.state == "noised":
         phases[0] = replace(phases[0], releases=_releases(phases[0], options.epsilon, delta))
-    releases = [phase.releases for phase in phases if phase.releases]
+    sharing = [entry for entry in options.spent if entry.sees == "original"]
+    sharing += [phase.releases for phase in phases if phase.releases]
     # Last first: a target for missed secrets needs the noise of the phases that follow.
     for index in reversed([index for index, kind in enumerate(kinds) if kind.noised]):
         planned, others = phases[index].mechanism, [*earlier, *mechanisms(phases[index + 1 :])]
-        noise = _noise(planned, options, delta, releases, others, miss_rate)
+        noise = _noise(planned, options, delta, sharing, others, miss_rate)
         phases[index] = replace(phases[index], mechanism=replace(planned, noise_multiplier=noise))
     return phases
 
@@ -134,8 +135,8 @@ def _chosen(options: Options, index: int, count: int) -> dict[str, float]:
         if isinstance(value, list | tuple):
             if len(value) != count:
                 raise InputError(f"{name} has {len(value)} values, but the run has {count} phases")
-            chosen[name] = value[index]
-        elif value is not None:
+            value = value[index]
+        if value is not None:
             chosen[name] = value
     return chosen
 
@@ -152,14 +153,15 @@ def _noise(
     planned: Mechanism,
     options: Options,
     delta: float,
-    releases: Sequence[Mechanism],
+    sharing: Sequence[Mechanism],
     others: Sequence[Mechanism],
     miss_rate: MissRate | None,
 ) -> float:
+    """`sharing` counts towards `epsilon` too, and `others` towards a target for missed secrets."""
     if planned.name == LIGHT_NOISE:
         return light_noise(planned.sample_rate, planned.steps, delta, miss_rate)
     if planned.sees == "original" or options.missed_target is None:
-        return calibrate_noise(options.epsilon, delta, planned.sample_rate, planned.steps, releases)
+        return calibrate_noise(options.epsilon, delta, planned.sample_rate, planned.steps, sharing)
     # Until the miss rate is known, the plan is only being checked.
     amplified = options.missed_amplified_epsilon is not None and miss_rate is not None
     return calibrate_missed(

@@ -39,6 +39,7 @@ class Preparation:
     model: Any
     encoder: BaseEncoder
     options: Options
+    allowed: frozenset[str]
     processes: Processes
     progress: Progress
 
@@ -56,7 +57,9 @@ class Preparation:
                 self.units, self._scoring(from_first_secret) if partly else self.encoder, None, seed
             )
         # Rounding ties a fill, however slightly, to its batch, which a noised phase cannot allow.
-        fills = self.options.replacement == "auto" and not phase.mechanism.noise_multiplier
+        fills = (
+            self.options.replacement in ("auto", "fills") and not phase.mechanism.noise_multiplier
+        )
         if phase.mechanism.sees == "redacted" and name != CRT_PRIVATE and not fills:
             return View(self.units, self.encoder, self._replacer, seed)
         seen = self._redacted(self.subset if name == SUBSET else self.units)
@@ -70,7 +73,7 @@ class Preparation:
         if isinstance(self.encoder, ClassEncoder) and phase.mechanism.sees == "screened":
             seen = _legible(seen)
         if fills:
-            fill = self._public.fill
+            fill = self._public.filler(people=self.options.replacement == "fills")
             seen = self._each("Writing replacements", seen, lambda u, i: fill(u, i, seed))
         return View(seen, self.encoder, self._replacer, seed)
 
@@ -113,7 +116,7 @@ class Preparation:
 
     @cached_property
     def _public(self) -> PublicModel:
-        return PublicModel(self.model, self.encoder.tokenizer)
+        return PublicModel(self.model, self.encoder.tokenizer, self.allowed)
 
 
 def _reached(units: Sequence[Unit], phase: Phase, seed: int) -> Sequence[Unit]:

@@ -1,10 +1,14 @@
 """What training returns."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from selectivedp.attacks import Audit
+from selectivedp.errors import InputError
 from selectivedp.report import PrivacyReport
+from selectivedp.training.ledger_store import model_ledger
+from selectivedp.training.saving import save_folder
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,14 @@ class TrainResult:
     metrics: dict[str, float]
     audit: Audit | None = None
     lost_steps: int = 0
+
+    def save(self, folder: Path) -> None:
+        """Write the model's folder, over any files of the same names."""
+        if model_ledger(self.model).entries != self.privacy.phases:
+            raise InputError(
+                "the model has been trained since, so this report does not hold for it"
+            )
+        save_folder(folder, self.model, self.tokenizer, self.privacy, self.audit)
 
     def __str__(self) -> str:
         lines = []

@@ -37,13 +37,16 @@ class Claim:
         return self.folder and self.folder / UNFINISHED / "checkpoint.safetensors"
 
 
+def is_finished(folder: Path) -> bool:
+    """Whether a run has saved its model here and ended."""
+    return (folder / "privacy.json").exists() and not (folder / UNFINISHED).is_dir()
+
+
 def check_output(folder: Path) -> Path:
     """Refuse a folder that is neither unused nor an unfinished run's."""
-    if (folder / UNFINISHED).is_dir():
-        return folder
-    if (folder / "privacy.json").exists():
+    if is_finished(folder):
         raise InputError(f"{folder} is already in use, by a finished run; choose another output")
-    return require_unused(folder)
+    return folder if (folder / UNFINISHED).is_dir() else require_unused(folder)
 
 
 @contextmanager

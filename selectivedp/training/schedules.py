@@ -12,7 +12,7 @@ _TOY_PARAMETERS = 10_000_000
 # By whether the model is recurrent, and whether there is a first phase to keep:
 # the batch in square roots of the units, the epochs, and the drift.
 _NOISED = {
-    (False, False): (4, 4, 0.02),
+    (False, False): (4, 4, 0.01),
     (False, True): (4, 2, 0.007),
     (True, False): (2, 8, 0.4),
     (True, True): (3, 4, 0.05),
@@ -31,7 +31,7 @@ class ModelFacts(NamedTuple):
     def of(cls, model: Any, task: str) -> "ModelFacts":
         recurrent = is_recurrent(model)
         pretrained = not recurrent and model.num_parameters() >= _TOY_PARAMETERS
-        scale = _rate_scale(model) if pretrained and not hasattr(model, "peft_config") else 1.0
+        scale = 2.0 if hasattr(model, "peft_config") else _rate_scale(model) if pretrained else 1.0
         return cls(scale, pretrained, recurrent, task == "classification")
 
 

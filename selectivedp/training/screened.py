@@ -32,7 +32,7 @@ class PublicModel:
     Use this before training changes the model.
     """
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
+    def __init__(self, model: Any, tokenizer: Any, allowed: frozenset[str] = frozenset()) -> None:
         screen = None
         untrained = not model_ledger(model).entries and not hasattr(model, "peft_config")
         causal = model.can_generate() and not (
@@ -44,8 +44,11 @@ class PublicModel:
         if screen is None:
             model, tokenizer = load_model(SCREEN_MODEL)
             screen = Screen(model.to(default_device()), tokenizer)
-        self._policy = Policy("surprisal", spreads=False, screen=screen)
-        self.fill = ModelFill(model.eval(), Encoder(tokenizer, max_length_of(model)))
+        self._policy = Policy("surprisal", spreads=False, allowed=allowed, screen=screen)
+        self._model, self._encoder = model.eval(), Encoder(tokenizer, max_length_of(model))
+
+    def filler(self, people: bool = False) -> ModelFill:
+        return ModelFill(self._model, self._encoder, people)
 
     def screen(self, units: Sequence[Unit]) -> Iterator[Unit]:
         """The units with a span labelled SECRET over whatever else may be one."""

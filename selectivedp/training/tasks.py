@@ -84,8 +84,8 @@ def check_method(task: str, model: Any, options: Options) -> None:
         raise InputError("this adapter cannot be merged, so it could not be saved with its ledger")
     if options.method == "crt" and task != "causal":
         raise InputError(f"crt routes single sentences, which does not suit the task {task}")
-    if options.audit and task != "causal":
-        raise InputError(f"the audit's canaries are plain text, which the task {task} never learns")
+    if options.audit and task not in ("causal", "chat"):
+        raise InputError(f"the audit's attacks need a causal model, not one for the task {task}")
 
 
 def load_task(

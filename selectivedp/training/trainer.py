@@ -21,7 +21,7 @@ from selectivedp.training.options import SELECTIVE, Options
 from selectivedp.training.phases import Phase, mechanisms
 from selectivedp.training.result import TrainResult
 from selectivedp.training.run_folder import Claim, check_output, claimed, fingerprint
-from selectivedp.training.saving import merged, save_folder
+from selectivedp.training.saving import merged
 from selectivedp.training.tasks import Model
 from selectivedp.training.views import View
 
@@ -114,7 +114,7 @@ class JFTTrainer:
         if self._job.processes.leads:
             if self._output is None or folder.resolve() != self._output.resolve():
                 require_unused(folder)
-            save_folder(folder, result.model, self.tokenizer, result.privacy, result.audit)
+            result.save(folder)
         self._job.processes.gather(None)  # so that any process may load it next
 
     def _settings(self) -> dict[str, Any]:
@@ -135,7 +135,7 @@ class JFTTrainer:
         mixed = [p for p in self.model.parameters() if p.requires_grad] if phases[0].mix else []
         return _Run(
             settings=settings,
-            earlier=model_ledger(self.model).entries,
+            earlier=job.earlier(),
             phases=phases,
             views=job.views(units, phases),
             start=[parameter.detach().to("cpu", copy=True) for parameter in mixed],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from selectivedp.encoding import BaseEncoder, Example
-from selectivedp.records import Unit
+from selectivedp.records import Unit, with_tags
 from selectivedp.redact import Replacer, redact_unit
 
 
@@ -32,7 +32,7 @@ class View:
     def batch(self, indices: Sequence[int], step: int = 0) -> list[list[Example]]:
         """The examples of these units."""
         units = [self.replaced(index, step) for index in indices]
-        records = [record for unit in units for record in unit]
+        records = [with_tags(record) for unit in units for record in unit]
         encoded = iter(self.encoder.encode(records))
         return [list(chain.from_iterable(islice(encoded, len(unit)))) for unit in units]
 

@@ -131,7 +131,7 @@ def test_each_method_claims_only_what_its_ledger_shows():
 def test_dpsgd_after_selective_training_does_not_claim_the_whole_text():
     text = words(report(LIGHT, PRIVATE, PRIVATE, method="dpsgd", earlier_phases=2))
     assert text.startswith("Detected secrets")
-    assert "trained before" in text
+    assert "earlier training too" in text
 
 
 @pytest.mark.parametrize(

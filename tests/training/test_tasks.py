@@ -99,7 +99,7 @@ def test_robertas_positions_leave_room_for_its_padding():
         (reviews(9), {"eval_dataset": [{"text": "a", "label": "?"}]}, "record 1 of the evaluation"),
         (reviews(9), {"secret_columns": ["label"]}, "labels are public"),
         (reviews(9), {"target_column": "more", "task": "classification"}, "does not apply"),
-        (reviews(9), {"audit": True}, "canaries are plain text"),
+        (reviews(9), {"audit": True}, "need a causal model"),
     ],
 )
 def test_unusable_classification_data_is_refused(bert, data, options, message):

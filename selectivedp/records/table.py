@@ -1,0 +1,108 @@
+"""Rows of named cells, for data that is more than a text a row."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from selectivedp.errors import InputError
+from selectivedp.records.columns import Columns, label_of, listed, unit_name
+from selectivedp.records.content import parse_chat, parse_text
+from selectivedp.records.load import Source, rows_of
+from selectivedp.records.record import Record
+from selectivedp.records.rows import Row, parse_json, plain
+
+_DECIMAL_COMMA = re.compile(r"-?\d+,(?!\d{3}$)\d+")  # 1,234 may be a thousand and more
+
+
+@dataclass(frozen=True)
+class _AnyOf(Columns):
+    keys: tuple[str, ...] = ()
+
+    def is_text(self, name: str) -> bool:
+        return label_of(name) in map(label_of, self.keys)
+
+    def uses(self, name: str) -> bool:
+        return True
+
+    def wanted_text(self) -> str:
+        return f"a column {' or '.join(map(repr, self.keys))}"
+
+
+class Cells:
+    """A row's cells by name, whose case, spaces and hyphens do not matter.
+
+    A cell that is missing or of the wrong kind is an error that gives `place`.
+    """
+
+    def __init__(self, row: Row) -> None:
+        self.place, self.names = row.place, row.names
+        self._cells: dict[str, list[Any]] = {}
+        for name, cell in zip(row.names, row.cells, strict=False):
+            self._cells.setdefault(label_of(name), []).append(cell)
+
+    @classmethod
+    def of(cls, place: str, item: Any) -> "Cells":
+        """The fields of an object within a row."""
+        return cls(Row.of(place, item))
+
+    def __contains__(self, name: str) -> bool:
+        return label_of(name) in self._cells
+
+    def get(self, name: str) -> Any:
+        """The cell as it is; None if it is absent or blank."""
+        cells = self._cells.get(label_of(name), [None])
+        if len(cells) > 1:
+            raise InputError(f"{self.place}: several columns are named {name!r}")
+        cell = plain(cells[0])
+        return None if isinstance(cell, str) and not cell.strip() else cell
+
+    def text(self, name: str) -> str:
+        return parse_text(self._required(name), self.place).text
+
+    def name(self, name: str) -> str:
+        """An id or a label, in one spelling: 7.0 is "7", and "007" is not."""
+        return unit_name(self._required(name), self.place, name)
+
+    def number(self, name: str) -> float | None:
+        """None for a blank cell."""
+        if (cell := self.get(name)) is None:
+            return None
+        text = str(cell).strip()
+        try:
+            number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise InputError(f"{self.place}: {name} must be a number, written as in 1234.5")
+        return number
+
+    def nested(self, name: str) -> Any:
+        """A list or an object, which a table's cell holds as JSON."""
+        cell = self.get(name)
+        return parse_json(cell, f"{self.place}, {name}") if isinstance(cell, str) else cell
+
+    def chat(self, name: str) -> Record:
+        self._required(name)
+        if not isinstance(messages := self.nested(name), list | tuple):
+            raise InputError(f"{self.place}: {name} must be a list of messages")
+        return parse_chat(messages, self.place)
+
+    def _required(self, name: str) -> Any:
+        if name not in self:
+            found = listed(self.names)
+            raise InputError(f"{self.place}: expected a column {name!r}; the columns are {found}")
+        return self.get(name)
+
+
+def read_table(source: Source, *keys: str) -> Iterator[Cells]:
+    """The rows of whatever `load_records` takes. A header is known by any one of the `keys`."""
+    empty = True
+    for row in rows_of(source, _AnyOf(keys=keys)):
+        empty = False
+        yield Cells(row) if isinstance(row, Row) else Cells.of("a record", None)
+    if empty:
+        name = source if isinstance(source, str | os.PathLike) else "the dataset"
+        raise InputError(f"{name} has no rows")

@@ -1,0 +1,35 @@
+"""Private persuasion and chat bots, on selectivedp."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from selectivedp_dialog.chatbot import Chatbot as Chatbot
+    from selectivedp_dialog.chatbot import Reply as Reply
+    from selectivedp_dialog.data.conversation import Message as Message
+    from selectivedp_dialog.data.load import load_conversations as load_conversations
+    from selectivedp_dialog.evaluation.automatic import evaluate as evaluate
+    from selectivedp_dialog.pipeline.parts import Candidate as Candidate
+    from selectivedp_dialog.pipeline.parts import Context as Context
+    from selectivedp_dialog.pipeline.parts import Part as Part
+    from selectivedp_dialog.training.bot import train_bot as train_bot
+
+_LAZY = {
+    "Candidate": "pipeline.parts",
+    "Chatbot": "chatbot",
+    "Context": "pipeline.parts",
+    "Message": "data.conversation",
+    "Part": "pipeline.parts",
+    "Reply": "chatbot",
+    "evaluate": "evaluation.automatic",
+    "load_conversations": "data.load",
+    "train_bot": "training.bot",
+}
+__all__ = list(_LAZY)
+
+
+def __getattr__(name: str) -> Any:
+    """Load torch and transformers only when a name needs them."""
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -1,0 +1,207 @@
+"""The bot: a generator and its parts, run as one pipeline."""
+
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from selectivedp import InputError, PrivacyReport, TrainResult
+from selectivedp.attacks import Audit
+from selectivedp.detect import Detector, DetectorSpec, allowing, get_detector
+from selectivedp.files import StrPath, require_unused
+from selectivedp.models import quiet_transformers
+from selectivedp.training import model_ledger
+from selectivedp_dialog.data.chats import checked_traits
+from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message
+from selectivedp_dialog.guards.form import EnglishOnly, WellFormed
+from selectivedp_dialog.guards.identity import Disclosure
+from selectivedp_dialog.guards.refusal import Refusal
+from selectivedp_dialog.guards.secrets import GENERAL_KNOWLEDGE, SecretFilter
+from selectivedp_dialog.persuasion.planner import Strategies
+from selectivedp_dialog.pipeline.generator import Generator
+from selectivedp_dialog.pipeline.parts import Candidate, Context, Part, Plan, SavedPart
+from selectivedp_dialog.storage import Settings
+
+MAX_CHARACTERS = 2000  # of a message; the middle of a longer one is not read
+NOTHING_TO_SAY = "Sorry, I have no good answer to that. Could you tell me more?"
+_ROUNDS = 2
+_SAVED: dict[str, type[SavedPart]] = {kind.name: kind for kind in (Strategies,)}
+
+P = TypeVar("P", bound=Part)
+Messages = str | Iterable[Message | Mapping[str, str]]
+
+
+@dataclass(frozen=True, repr=False)
+class Reply:
+    """What the bot says, what it planned, and every candidate with its fate."""
+
+    text: str
+    plan: Plan
+    candidates: tuple[Candidate, ...] = ()
+
+    @property
+    def dropped(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if candidate.dropped]
+
+    def message(self) -> Message:
+        """To add to the conversation."""
+        return Message(BOT, self.text, self.plan.strategy)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Chatbot:
+    """Plans a reply, samples `candidates`, filters and ranks them.
+
+    `model` is a saved bot's folder, or any causal model's name, folder or object. `parts` join the
+    guards and the bot's trained parts in the list `self.parts`, which may be edited. `detector`
+    marks the secrets that replies must not hold, by default as in the bot's training.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any = None,
+        *,
+        parts: Iterable[Part] = (),
+        detector: DetectorSpec | None = None,
+        candidates: int = 8,
+        seed: int | None = None,
+    ) -> None:
+        if not 1 <= candidates <= 256:
+            raise InputError(f"candidates must be from 1 to 256, not {candidates}")
+        folder = Path(model) if isinstance(model, str | Path) and Path(model).is_dir() else None
+        self.settings = Settings.load(folder) if folder else Settings()
+        self.detector = with_public(detector or self._own_detector(), self.settings.public_phrases)
+        self.generator = Generator(model, tokenizer)
+        self.privacy: PrivacyReport | None = None
+        self.audit: Audit | None = None
+        if folder and (folder / "privacy.json").exists():
+            self.privacy = PrivacyReport.load(folder)
+        from_hub = isinstance(model, str) and not folder
+        is_public = from_hub and not model_ledger(self.generator.model).entries
+        self.parts: list[Part] = [
+            SecretFilter(self.detector, GENERAL_KNOWLEDGE if is_public else ()),
+            Disclosure(),
+            EnglishOnly(),
+            Refusal(),
+            WellFormed(),
+            *(_load_part(name, folder) for name in self.settings.parts if folder),
+            *parts,
+        ]
+        self.candidates, self._rng = candidates, random.Random(seed)
+
+    def reply(
+        self,
+        messages: Messages = (),
+        *,
+        strategy: str | None = None,
+        traits: Mapping[str, float] | None = None,
+    ) -> Reply:
+        """The next reply to one message or a conversation; with none, the bot speaks first."""
+        context = self.context(messages, strategy, traits)
+        for part in self.parts:
+            if context.plan.answer is None:
+                part.plan(context)
+        candidates: list[Candidate] = []
+        if context.plan.answer is None:
+            for _ in range(_ROUNDS):
+                if not _survivors(candidates):
+                    candidates += self._checked(context)
+        if survivors := _survivors(candidates):
+            for part in self.parts if survivors[1:] else ():
+                part.rank(context, survivors)
+            text = max(survivors, key=lambda candidate: candidate.score).text
+        else:
+            text, context.plan.strategy = context.plan.answer or NOTHING_TO_SAY, None
+        for part in self.parts:
+            text = part.finish(context, text)
+        return Reply(text, context.plan, tuple(candidates))
+
+    def context(
+        self,
+        messages: Messages,
+        strategy: str | None = None,
+        traits: Mapping[str, float] | None = None,
+    ) -> Context:
+        """What the parts are given for a turn."""
+        known = strategies.names if (strategies := self.part(Strategies)) else []
+        if strategy is not None and strategy not in known:
+            raise InputError(f"this bot's strategies are: {', '.join(known) or 'none'}")
+        given = [Message(USER, messages)] if isinstance(messages, str) else messages
+        read = [_message(each, number) for number, each in enumerate(given, 1)]
+        traits = checked_traits(traits or {})
+        return Context(self.generator, read, traits, self._rng, Plan(strategy))
+
+    def part(self, kind: type[P]) -> P | None:
+        """The bot's part of this class, if it has one."""
+        return next((part for part in self.parts if isinstance(part, kind)), None)
+
+    def save(self, folder: StrPath) -> None:
+        """Write the generator and the trained parts, with one ledger and report for them all."""
+        self.write(require_unused(folder))
+
+    def write(self, folder: Path) -> None:
+        """`save`, to a folder that is known to be free. The generator's weights arrive last."""
+        model, tokenizer = self.generator.model, self.generator.tokenizer
+        trained = [part for part in self.parts if isinstance(part, SavedPart)]
+        for part in trained:
+            (folder / "parts" / part.name).mkdir(parents=True, exist_ok=True)
+            part.save(folder / "parts" / part.name)
+        replace(self.settings, parts=tuple(part.name for part in trained)).save(folder)
+        if self.privacy is not None:
+            TrainResult(model, tokenizer, self.privacy, {}, self.audit).save(folder)
+        else:
+            with quiet_transformers():
+                tokenizer.save_pretrained(folder)
+                model.save_pretrained(folder)
+
+    def _checked(self, context: Context) -> list[Candidate]:
+        candidates = [Candidate(each.text, each.whole) for each in context.sample(self.candidates)]
+        for part in self.parts:
+            if survivors := _survivors(candidates):
+                part.check(context, survivors)
+        return candidates
+
+    def _own_detector(self) -> str:
+        """A name with a colon can read a file or import code, which a folder must not ask for."""
+        name = self.settings.detector
+        if not isinstance(name, str) or ":" in name:
+            raise InputError("this bot was trained with a detector of your own; name it again")
+        return "default" if name == "supplied" else name
+
+
+def with_public(detector: DetectorSpec, phrases: Sequence[str]) -> Detector:
+    """The detector, less what it would mark within these phrases."""
+    return get_detector([detector, allowing(phrases)] if phrases else detector)
+
+
+def _survivors(candidates: list[Candidate]) -> list[Candidate]:
+    return [candidate for candidate in candidates if not candidate.dropped]
+
+
+def _load_part(name: str, folder: Path) -> Part:
+    if name not in _SAVED:
+        raise InputError(
+            f"{folder} has a part that this version does not know; upgrade selectivedp"
+        )
+    return _SAVED[name].load(folder / "parts" / name)
+
+
+def _message(given: Any, number: int) -> Message:
+    if isinstance(given, Mapping):
+        given = Message(given.get("role"), given.get("content"), given.get("strategy"))  # type: ignore[arg-type]
+    if not (isinstance(given, Message) and isinstance(given.content, str)):
+        raise InputError(f"message {number}: expected a role and a text as its content")
+    if given.role not in (USER, BOT, SYSTEM):
+        raise InputError(f"message {number}: the role must be {BOT}, {USER} or {SYSTEM}")
+    return replace(given, content=as_read(given.content))
+
+
+def as_read(text: str) -> str:
+    """A message as the bot reads it: on one line, and of bounded length."""
+    text, half = " ".join(text.split()), MAX_CHARACTERS // 2
+    text = text if len(text) <= MAX_CHARACTERS else f"{text[: half - 3]} ... {text[2 - half :]}"
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,81 @@
+"""`selectivedp-dialog chat` and `serve`."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from selectivedp import InputError
+from selectivedp.cli import options as core
+from selectivedp_dialog.cli.options import Bot, Candidates, Seed, option
+
+
+def chat(
+    model: Bot,
+    traits: Annotated[
+        str, option("--traits", "A=N,B=N", "The user's, from 1 to 5, as in open=4,agreeable=2.")
+    ] = "",
+    detector: core.DetectorName = None,
+    candidates: Candidates = 8,
+    seed: Seed = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show plans and dropped candidates on standard error.")
+    ] = False,
+) -> None:
+    """Talk to a bot. Piped input is a message a line, and the output a reply a line."""
+    from selectivedp_dialog.chatbot import Chatbot, as_read
+    from selectivedp_dialog.data.chats import checked_traits
+    from selectivedp_dialog.data.conversation import USER, Message
+
+    pairs = (each.partition("=") for each in core.split_names(traits))
+    known = checked_traits({name.strip(): value for name, _, value in pairs})
+    bot = Chatbot(model, detector=detector, candidates=candidates, seed=seed)
+    messages, typed = [], sys.stdin.isatty()
+    lines = typer.get_text_stream("stdin", "utf-8-sig", "replace")
+    with suppress(KeyboardInterrupt):
+        while True:
+            if typed:
+                print("you: ", end="", file=sys.stderr, flush=True)
+            if not (line := lines.readline()):
+                break
+            messages.append(Message(USER, as_read(line)))
+            reply = bot.reply(messages, traits=known)
+            messages.append(reply.message())
+            if explain:
+                notes = [f"dropped: {each.text!r} {each.dropped}" for each in reply.dropped]
+                print(f"strategy: {reply.plan.strategy}", *notes, sep="\n", file=sys.stderr)
+            typer.echo("bot: " * typed + reply.text)
+
+
+def serve(
+    model: Annotated[str | None, option("--model", "NAME_OR_DIR", "The bot to chat with.")] = None,
+    study: Annotated[Path | None, option("--study", "DIR", "Or a study from `evaluate`.")] = None,
+    feedback: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where rated chats are stored, screened.")
+    ] = Path("feedback"),
+    host: Annotated[str, typer.Option(help="Anyone who reaches it can use it.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    detector: core.DetectorName = None,
+    candidates: Candidates = 8,
+    seed: Seed = None,
+) -> None:
+    """Serve a page on which people chat with a bot and rate it, or compare two."""
+    from selectivedp_dialog.evaluation.study import Study
+    from selectivedp_dialog.page.server import page_server
+
+    if study and not model:
+        server = page_server(Study(study), host, port)
+    elif model and not study:
+        from selectivedp_dialog.chatbot import Chatbot
+        from selectivedp_dialog.page.chats import Chats
+
+        bot = Chatbot(model, detector=detector, candidates=candidates, seed=seed)
+        feedback.mkdir(parents=True, exist_ok=True)
+        server = page_server(Chats(bot, feedback), host, port)
+    else:
+        raise InputError("give either --model or --study")
+    shown = f"[{host}]" if ":" in host else host
+    print(f"Serving on http://{shown}:{server.port}/ until Ctrl-C", flush=True)
+    server.serve_forever()

@@ -1,0 +1,1 @@
+"""Conversations: reading them, and their detected, redacted and screened views."""

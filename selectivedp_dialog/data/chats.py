@@ -1,0 +1,109 @@
+"""Conversations from rows of chat messages."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from selectivedp import InputError, Span
+from selectivedp.records import Cells, Record, add_spans, shift_spans, split_turns
+from selectivedp_dialog.data.conversation import (
+    BOT,
+    SYSTEM,
+    TRAITS,
+    USER,
+    Conversation,
+    Sentence,
+    chat_of,
+)
+
+MAX_MESSAGES = 10_000
+_ROLES = {BOT: BOT, USER: USER, SYSTEM: SYSTEM, "developer": SYSTEM}
+_MASK = re.compile(r"<([A-Z][A-Z_]+)>")
+_STRATEGY = re.compile(r"\w[\w -]{0,39}")
+
+
+class Piece(NamedTuple):
+    """A message, or a sentence of one. Pieces in a row from one speaker make a turn."""
+
+    role: str
+    content: Record
+    strategy: str | None = None
+    rating: float | None = None
+    feedback: str | None = None
+
+
+def from_chats(rows: Iterable[Cells]) -> Iterator[Conversation]:
+    """A conversation for each row. Rows with one `id` are one privacy unit."""
+    for number, row in enumerate(rows, 1):
+        chat = row.chat("messages")
+        if len(chat.turns) > MAX_MESSAGES:
+            raise InputError(f"{row.place}: over the limit of {MAX_MESSAGES:,} messages")
+        pairs = enumerate(zip(row.nested("messages"), split_turns(chat), strict=True), 1)
+        pieces = [
+            _piece(Cells.of(f"{row.place}, message {n}", fields), content)
+            for n, (fields, (_, content)) in pairs
+        ]
+        name = f"id {row.name('id')}" if row.get("id") is not None else f"row {number}"
+        traits = read_traits(Cells.of(row.place, row.nested("traits") or {}))
+        yield replace(assembled(name, pieces), traits=traits, donation=row.number("donation"))
+
+
+def assembled(name: str, pieces: Iterable[Piece]) -> Conversation:
+    turns: list[tuple[str, Record]] = []
+    sentences, ratings, feedback = [], {}, {}
+    for piece in pieces:
+        if not turns or turns[-1][0] != piece.role:
+            turns.append((piece.role, Record("")))
+        index, before = len(turns) - 1, turns[-1][1]
+        start = len(before.text) + bool(before.text)
+        # A line break would end the turn. A space keeps the spans in place.
+        text = before.text.ljust(start) + re.sub(r"\s", " ", piece.content.text)
+        spans = before.spans + shift_spans(piece.content.spans, start)
+        turns[index] = piece.role, Record(text, spans=spans)
+        if piece.role == BOT and piece.strategy:
+            sentences.append(Sentence(index, start, len(text), piece.strategy))
+        if piece.rating is not None:
+            ratings[index] = piece.rating
+        if piece.feedback:
+            feedback[index] = piece.feedback
+    return Conversation(replace(chat_of(turns), unit=name), tuple(sentences), ratings, feedback)
+
+
+def with_masks_marked(record: Record) -> Record:
+    """Text that was stored screened gets a span on each mask, so that no model learns one."""
+    return add_spans(record, [Span(*mask.span(), mask[1]) for mask in _MASK.finditer(record.text)])
+
+
+def read_traits(cells: Cells, suffix: str = "") -> dict[str, float]:
+    return {
+        name: score for name in TRAITS if (score := _from_1_to_5(cells, name + suffix)) is not None
+    }
+
+
+def checked_traits(traits: Mapping[str, Any]) -> dict[str, float]:
+    """A user's traits, as a caller gave them."""
+    if set(traits) - set(TRAITS):
+        raise InputError(f"the traits are {', '.join(TRAITS)}")
+    return read_traits(Cells.of("traits", traits))
+
+
+def _piece(fields: Cells, content: Record) -> Piece:
+    role = _ROLES.get(fields.text("role").strip().lower())
+    if role is None:
+        raise InputError(f"{fields.place}: the role must be {BOT}, {USER} or {SYSTEM}")
+    strategy = None if fields.get("strategy") is None else fields.name("strategy").lower()
+    if strategy and not _STRATEGY.fullmatch(strategy):
+        raise InputError(f"{fields.place}: a strategy is a public name of up to 40 characters")
+    rating = _from_1_to_5(fields, "rating")
+    feedback = fields.text("feedback") if "feedback" in fields else None
+    if role != BOT and (rating or feedback):
+        raise InputError(f"{fields.place}: a rating or feedback belongs on the {BOT}'s message")
+    return Piece(role, with_masks_marked(content), strategy, rating, feedback)
+
+
+def _from_1_to_5(cells: Cells, name: str) -> float | None:
+    score = cells.number(name)
+    if score is not None and not 1 <= score <= 5:
+        raise InputError(f"{cells.place}: {name} must be from 1 to 5")
+    return score

@@ -1,0 +1,74 @@
+"""A conversation, which is the privacy unit of every part of a bot."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from selectivedp import Span
+from selectivedp.records import Record, join_turns, shift_spans
+
+BOT, USER, SYSTEM = "assistant", "user", "system"
+TRAITS = ("extrovert", "agreeable", "conscientious", "neurotic", "open")  # each from 1 to 5
+
+
+@dataclass(frozen=True, repr=False)
+class Message:
+    """One turn. `strategy` is the one that a bot planned for it."""
+
+    role: str
+    content: str
+    strategy: str | None = None
+
+
+class Sentence(NamedTuple):
+    """`text[start:end]` of a turn, with the strategy that it was labelled with."""
+
+    turn: int
+    start: int
+    end: int
+    strategy: str
+
+
+@dataclass(frozen=True, repr=False)
+class Conversation:
+    """A `chat` record, whose `unit` is the conversation's id, and what is known about it.
+
+    `ratings` (1 to 5) and `feedback` are of the bot's turns, by their index. `traits` and
+    `donation` are the user's. `public_phrases` are known from the data's source to be no secret.
+    """
+
+    chat: Record
+    sentences: tuple[Sentence, ...] = ()
+    ratings: Mapping[int, float] = field(default_factory=dict)
+    feedback: Mapping[int, str] = field(default_factory=dict)
+    traits: Mapping[str, float] = field(default_factory=dict)
+    donation: float | None = None
+    public_phrases: tuple[str, ...] = ()
+
+    def messages(self) -> list[Message]:
+        text = self.chat.text
+        return [Message(t.role, text[t.start : t.end], t.tag or None) for t in self.chat.turns]
+
+    def bot_turns(self) -> list[int]:
+        return [index for index, turn in enumerate(self.chat.turns) if turn.role == BOT]
+
+    def content(self, turn: int, start: int = 0, end: int | None = None) -> Record:
+        """A turn's text, or a stretch of it, with its spans."""
+        whole = self.chat.turns[turn]
+        first, last = whole.start + start, whole.end if end is None else whole.start + end
+        inside = (Span(max(s.start, first), min(s.end, last), s.label) for s in self.chat.spans)
+        spans = shift_spans((span for span in inside if span.start < span.end), -first)
+        return Record(self.chat.text[first:last], spans=spans)
+
+
+def chat_of(turns: Iterable[tuple[str, str | Record]], tags: Mapping[int, str] = {}) -> Record:
+    """The chat record of these roles and contents, with `tags` by the index of their turn."""
+    chat = join_turns(
+        (Record(role), Record(text) if isinstance(text, str) else text) for role, text in turns
+    )
+    return tagged(chat, tags)
+
+
+def tagged(chat: Record, tags: Mapping[int, str]) -> Record:
+    turns = (turn._replace(tag=tags.get(index, "")) for index, turn in enumerate(chat.turns))
+    return replace(chat, turns=tuple(turns))

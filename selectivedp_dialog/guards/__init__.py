@@ -1,0 +1,1 @@
+"""The parts that every bot has: they keep it discreet and honest."""

@@ -1,0 +1,82 @@
+"""Recognising "are you a bot?" in its many forms."""
+
+import re
+
+import regex
+
+from selectivedp_dialog.text import plain
+
+MACHINE = (
+    r"(?:chat ?|ro|chatter ?)?bots?|a\.?i\b\.?|artificial intelligence|computers?|machines?"
+    r"|(?:an)?droid|automaton|cyborg|(?:digital|virtual|automated|conversational|dialog(?:ue)?|computer|ai)"
+    r" (?:assistant|agent|system|service|message|program|software)|software|algorithm"
+    r"|(?<=a )(?:program|script|recording)|language model|llm|(?:chat ?)?gpt"
+)
+HUMAN = (
+    r"human(?: ?being)?|person|flesh and blood|homo sapiens?|man|woman|guy|girl|boy|lady|dude"
+    r"|bloke|gal|gentleman|mortal|(?:real|live|actual) (?:\w+ )?(?:agent|people|individual|being|one)"
+)
+QUALIFIERS = (
+    r"(?:(?:an?|the|some(?:one|body)?|any|(?:kind|sort|type) of|just|only|real(?:-life)?|life|live"
+    r"|living|actual|even|not|also|indeed|still|now|genuine|true|breathing|sure|you're|you are"
+    r"|either|another|ai|human|like|stupid|dumb|(?:god)?damn|darn|bloody|e?f\w+ing|in fact|perhaps|maybe|\w+ly)[, ]+)*"
+)
+_THEN = (
+    r"(?= ?(?:$|[^\w\s'-]|-\s)| (?:or|and|but|right|too|here|there|now|then|on|please|that (?!can)\w+|what"
+    r"|i(?!'ll)|am|are|aren't|isn't|it|you|yeah|yes|no|not|huh|eh|lol|though|also|as well|at all"
+    r"|\w+ing|behind|because|cause|by|correct|today|so|ok|okay|how|can|do|xd|who)\b)"
+)
+_EITHER = rf"[, ]+{QUALIFIERS}(?:{MACHINE}|{HUMAN}){_THEN}"
+_OR = r"(?:,? [^.?!]{1,40}?[, ]or(?: to| with)?)?"
+_TALK = r"(?:talk|speak|chat+|text|messag|deal|writ|typ|communicat|interact|convers)ing?"
+_LINK = r"(?:\w+(?<!liv|uck|eff|ath)ing|about|at|by|for|from|in|of|on|to|with|the|my|your|i)\b"
+_FORMS = (
+    rf"\b(?:are(?:n'?t| not)? you|you(?:'re| are| aren'?t| ain'?t| (?:must|might|could) be)){_OR}{_EITHER}",
+    rf"(?:^|[.?!,] ?|\b(?:if|whether|so|wait|hey) )your?(?= (?:an?|not|ai|just|only|\w+ly) ){_EITHER}",
+    rf"\b(?:are(?:n'?t| not)? you|(?:if|whether|that) you(?:'re| are)|(?:describe|consider) yourself"
+    rf"|am i {_TALK} (?:too?|with))(?:[, ]+(?!{_LINK})[\w'-]+){{0,4}}?[, ]+(?:{MACHINE}|{HUMAN})\b",
+    rf"\bis this(?:[, ]+(?!{_LINK})[\w'-]+){{1,3}}?{_EITHER}",
+    rf"\bare you {QUALIFIERS}(?:real|automated|alive|artificial){_THEN}",
+    rf"\b(?:(?:is|isn't) (?:this|it)|(?:if|whether) (?:this|it) is){_OR}{_EITHER}",
+    rf"\bthis is(?:n't)?{_EITHER}.{{0,20}}(?:\?|right|yeah)",
+    rf"\b(?:am i|i'?m|i am|are we) {QUALIFIERS}{_TALK}(?: too?| with)?{_OR}{_EITHER}",
+    rf"\b(?:{MACHINE}|{HUMAN}|people|humans)\b[\s.,!]*(?:(?:what|how) about|and|are(?:n't)?) you"
+    r"(?: one| that)?(?: too?| also| as well| exactly)? ?(?:$|[?.!,]| your)",
+    rf"\b(?:{MACHINE}|{HUMAN}) or {QUALIFIERS}(?:{MACHINE}|{HUMAN}|not)(?:[, ]+(?:what|which) are you"
+    r"|(?<=^.{0,30}) ?\?)",
+    r"^(?:who|what) are you ?\?*$|^is (?:this|it) automated\b",
+)
+_ASKS = regex.compile("|".join(_FORMS))
+# Titles, reported speech and what the user takes for granted are not questions.
+_ASIDE = re.compile(
+    r"\b(?:(?:the|a) (?:tv )?(?:show|movie|film|song|book|phrase)|named|titled|called|reading)"
+    r"(?= \"| are | am | is | you )[^.?!]*"
+    r"|\b(?<!do i )(?:i know|you said|told (?:me|you)|fooled you|when|since) (?:that )?you(?:'re| are)"
+)
+_SHORT = {"u": "you", "r": "are", "ya": "you", "ur": "you're", "youre": "you're", "youa": "you a"}
+_SHORT |= {"rly": "really", "🤖": "robot"}
+_KEY_WORDS = (
+    "this that the you are with about just real really life live living actual actually talking "
+    "speaking chatting texting because human being person robot chatbot computer machine program "
+    "artificial intelligence digital assistant android woman whether someone system"
+).split()
+
+
+def asks_if_bot(message: str) -> bool:
+    """Whether an English message asks, or supposes, that it is talking to a machine or a person."""
+    text = re.sub(r"[\w']+|🤖", lambda word: _spelled(word[0]), plain(message))
+    return bool(_ASKS.search(_ASIDE.sub("", text)))
+
+
+def _spelled(word: str) -> str:
+    """A key word in place of a rare word that is one slip of the finger from it."""
+    from wordfreq import zipf_frequency
+
+    if word in _SHORT or len(word) < 3 or zipf_frequency(word, "en", "small") > 3.3:
+        return _SHORT.get(word, word)
+    near = (
+        key
+        for key in _KEY_WORDS
+        if sorted(key) == sorted(word) or regex.fullmatch(rf"(?:{key}){{e<=1}}", word)
+    )
+    return word if re.fullmatch(MACHINE, word) else next(near, word)

@@ -1,0 +1,1 @@
+"""Persuasion strategies: recognising them, and choosing one for a user (Wang et al. 2019)."""

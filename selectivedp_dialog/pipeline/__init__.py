@@ -1,0 +1,1 @@
+"""A reply's way: context, plan, candidates, filters, ranking."""

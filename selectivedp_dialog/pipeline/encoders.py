@@ -1,0 +1,87 @@
+"""Small encoder models, run on many short texts at once."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AutoModelForSequenceClassification
+
+from selectivedp.devices import autocast
+from selectivedp.files import StrPath
+from selectivedp.models import (
+    cpu_copy,
+    for_inference,
+    load_model,
+    max_length_of,
+    quiet_transformers,
+)
+
+SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_LENGTH = 96
+# How the core trains a classifier of pairs. Fills would cost more than they give.
+PAIRS = {
+    "task": "classification",
+    "pair_column": "pair",
+    "max_length": MAX_LENGTH,
+    "replacement": "fakes",
+}
+_BATCH = 32
+
+
+class _Encoder:
+    _auto_class: Any
+
+    def __init__(self, model: StrPath | torch.nn.Module, tokenizer: Any = None) -> None:
+        self.model, self.tokenizer = load_model(model, tokenizer, self._auto_class)
+        self.max_length = min(MAX_LENGTH, max_length_of(self.model))
+
+    def save(self, folder: Path) -> None:
+        with quiet_transformers():
+            self.model.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+
+    @cached_property
+    def fast(self) -> Any:
+        return for_inference(cpu_copy(self.model))
+
+    def _each(
+        self, result: Callable[[Any, Tensor], Tensor], *columns: Sequence[str]
+    ) -> list[Tensor]:
+        """For each row of texts, `result(output, attention mask)`. Like lengths share a batch."""
+        rows = list(zip(*columns, strict=True))
+        order = sorted(range(len(rows)), key=lambda index: sum(map(len, rows[index])))
+        found: dict[int, Tensor] = {}
+        for start in range(0, len(rows), _BATCH):
+            batch = order[start : start + _BATCH]
+            inputs = self.tokenizer(
+                *([column[index] for index in batch] for column in columns),
+                padding=True,
+                truncation=True,
+                max_length=self.max_length,
+                split_special_tokens=True,
+                return_tensors="pt",
+            ).to(self.fast.device)
+            with torch.no_grad(), autocast(self.fast.device):
+                values = result(self.fast(**inputs), inputs["attention_mask"])
+            found |= zip(batch, values.float().cpu(), strict=True)
+        return [found[index] for index in range(len(rows))]
+
+
+class Classifier(_Encoder):
+    """A sequence classifier of texts or of pairs."""
+
+    _auto_class = AutoModelForSequenceClassification
+
+    @property
+    def labels(self) -> list[str]:
+        return [name for _, name in sorted(self.model.config.id2label.items())]
+
+    def logits(self, *columns: Sequence[str]) -> Tensor:
+        found = self._each(lambda output, _: output.logits, *columns)
+        return torch.stack(found) if found else torch.empty(0, len(self.labels))
+
+    def chances(self, label: str, *columns: Sequence[str]) -> list[float]:
+        return self.logits(*columns).softmax(-1)[:, self.labels.index(label)].tolist()

@@ -1,0 +1,145 @@
+"""A causal model as the writer of candidate replies."""
+
+import random
+import re
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from selectivedp import UnsupportedModelError
+from selectivedp.encoding import Encoder
+from selectivedp.files import StrPath
+from selectivedp.models import cpu_copy, for_inference, load_model, max_length_of
+from selectivedp.recurrent import is_recurrent
+from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message, chat_of
+from selectivedp_dialog.pipeline.prefix import Prefix
+
+_LEADING_TAG = re.compile(r"^\s*\[[^\]]*\]")
+_WHOLE_SENTENCES = re.compile(r".*[^\W\d][.!?]+[\"')]*(?=\s|$)")
+
+
+class Sample(NamedTuple):
+    """A reply, and the `tokens` that were drawn. One that is not `whole` stops in mid-sentence."""
+
+    text: str
+    tokens: list[int]
+    whole: bool
+
+
+class Generator:
+    """Reads a conversation as training wrote it, and samples what the assistant says next.
+
+    `model` is a hub name, a folder or an object. Call `refresh` after changing its weights.
+    """
+
+    def __init__(self, model: StrPath | torch.nn.Module, tokenizer: Any = None) -> None:
+        self.model, self.tokenizer = load_model(model, tokenizer)
+        if is_recurrent(self.model):
+            raise UnsupportedModelError("a bot's generator must be a causal transformer")
+        self.max_length = max_length_of(self.model)
+        self.max_tokens = min(40, self.max_length // 4)
+        self.temperature, self.top_p = 0.8, 0.9
+        self._encoder = Encoder(self.tokenizer, sys.maxsize)
+        one, other = (self._encoded([Message(USER, "Hi")], reply) for reply in "xA")
+        self._opening = len(_shared(one, other))
+        self._closing = _shared(one[::-1], other[::-1])[::-1]
+
+    @cached_property
+    def fast(self) -> Any:
+        """A copy of the model for inference. Its logits are centred, which bfloat16 needs."""
+        model = cpu_copy(self.model)
+        if not getattr(model.config, "final_logit_softcapping", None):
+            head = model.get_output_embeddings()
+            head.weight = torch.nn.Parameter(head.weight.detach() - head.weight.detach().mean(0))
+        return for_inference(model)
+
+    def refresh(self) -> None:
+        vars(self).pop("fast", None)
+
+    def read(self, messages: Sequence[Message]) -> Prefix:
+        return Prefix(self.fast, self.prompt(messages))
+
+    def prompt(self, messages: Sequence[Message], room: int | None = None) -> list[int]:
+        """The tokens before the next reply, with as many of the last turns as fit."""
+        room = room or self.max_length - min(self.max_tokens + 64, self.max_length // 2)
+        system = [message for message in messages if message.role == SYSTEM][-1:]
+        turns = [message for message in messages if message.role != SYSTEM][-room // 4 :]
+        while True:
+            tokens = _shared(*(self._encoded(system + turns, reply) for reply in "xA"))
+            if len(tokens) <= room or len(turns) <= 2:
+                return tokens[-room:]
+            turns = turns[2 * max(1, len(turns) * (len(tokens) - room) // len(tokens) // 2) :]
+
+    def tokens(self, reply: str, ended: bool = False) -> list[int]:
+        """A reply's tokens as they follow a prompt, and if `ended` the one that ends it."""
+        ids = self._encoded([Message(USER, "Hi")], reply)
+        return ids[self._opening : len(ids) - len(self._closing)] + [self._end] * ended
+
+    def tag(self, name: str) -> list[int]:
+        return self.tokens(f"[{name}]")
+
+    def sample(
+        self, prefix: Prefix, count: int, rng: random.Random, may_tag: bool = False
+    ) -> list[Sample]:
+        """Replies after a prefix. If the model `may_tag` one itself, the text leaves that out."""
+        drawn = prefix.sample(
+            count,
+            min(self.max_tokens, self.max_length - prefix.length),
+            stops=self.stops,
+            banned=self._banned[:0] if may_tag else self._banned,
+            temperature=self.temperature,
+            top_p=self.top_p,
+            seed=rng.getrandbits(63),
+        )
+        return [self.written(tokens) for tokens in drawn]
+
+    def written(self, tokens: list[int]) -> Sample:
+        """The reply that tokens spell. If they ran out, it is cut back to whole sentences."""
+        text = self.tokenizer.decode(tokens, skip_special_tokens=True).strip().partition("\n")[0]
+        text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+        text = _LEADING_TAG.sub("", text).strip()
+        if tokens[-1] in self.stops:
+            return Sample(text, tokens, True)
+        kept = _WHOLE_SENTENCES.match(text)
+        return Sample(kept[0] if kept else text, tokens, bool(kept))
+
+    @cached_property
+    def stops(self) -> Tensor:
+        """The tokens that end a reply, which is one line."""
+        return self._tokens_with("\n", self._end, *self.tokenizer.all_special_ids)
+
+    @cached_property
+    def _banned(self) -> Tensor:
+        return self._tokens_with("[")
+
+    @cached_property
+    def _end(self) -> int:
+        if not self.tokenizer.chat_template:
+            return self._encoder.tokenize(["\n"])[0][-1]
+        special = set(self.tokenizer.all_special_ids)
+        return next((token for token in self._closing if token in special), self._encoder.end_id)
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        return self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
+
+    def _tokens_with(self, character: str, *others: int) -> Tensor:
+        found = [token for token, text in enumerate(self._spellings) if character in text]
+        return torch.tensor([*found, *others], dtype=torch.long, device=self.fast.device)
+
+    def _encoded(self, messages: Sequence[Message], reply: str) -> list[int]:
+        def shown(message: Message) -> tuple[str, str]:
+            tag = f"[{message.strategy}] " if message.strategy else ""
+            return message.role, tag + " ".join(message.content.split())
+
+        [[example]] = self._encoder.encode([chat_of([*map(shown, messages), (BOT, reply)])])
+        return example["input_ids"]
+
+
+def _shared(one: list[int], other: list[int]) -> list[int]:
+    return [a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))]

@@ -1,0 +1,96 @@
+"""What a part of a bot is given, and what it may do."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from selectivedp_dialog.data.conversation import BOT, USER, Message
+
+if TYPE_CHECKING:
+    from selectivedp_dialog.pipeline.generator import Generator, Sample
+    from selectivedp_dialog.pipeline.prefix import Prefix
+
+
+@dataclass(repr=False)
+class Plan:
+    """What the next reply should do. With an `answer`, nothing is generated.
+
+    `may_persuade` is off once the user has refused.
+    """
+
+    strategy: str | None = None
+    answer: str | None = None
+    may_persuade: bool = True
+
+
+@dataclass(repr=False)
+class Candidate:
+    """A possible reply. A filter gives its reason in `dropped`, and rankers add to `score`."""
+
+    text: str
+    whole: bool = True
+    dropped: str | None = None
+    score: float = 0.0
+
+
+@dataclass(repr=False)
+class Context:
+    """One turn: the conversation so far, the user's traits, and the plan."""
+
+    generator: "Generator"
+    messages: list[Message]
+    traits: Mapping[str, float] = field(default_factory=dict)
+    rng: random.Random = field(default_factory=random.Random)
+    plan: Plan = field(default_factory=Plan)
+
+    @cached_property
+    def prefix(self) -> "Prefix":
+        """The conversation, which the generator reads once for all parts and candidates."""
+        return self.generator.read(self.messages)
+
+    @property
+    def last(self) -> str:
+        """The message that is being answered; empty if the bot speaks first."""
+        return self.messages[-1].content if self.messages and self.messages[-1].role == USER else ""
+
+    def sample(self, count: int) -> list["Sample"]:
+        """Replies that follow the plan."""
+        generator, strategy = self.generator, self.plan.strategy
+        prefix = self.prefix.extended(generator.tag(strategy) if strategy else [])
+        return generator.sample(prefix, count, self.rng)
+
+    def said(self, role: str = BOT) -> list[str]:
+        return [message.content for message in self.messages if message.role == role]
+
+
+class Part:
+    """A step of the pipeline. Override any of these; each runs for all parts before the next."""
+
+    def plan(self, context: Context) -> None:
+        """Change `context.plan`."""
+
+    def check(self, context: Context, candidates: list[Candidate]) -> None:
+        """Drop some of the candidates that are left."""
+
+    def rank(self, context: Context, candidates: list[Candidate]) -> None:
+        """Add to the survivors' scores, on the scale of log probabilities."""
+
+    def finish(self, context: Context, text: str) -> str:
+        """The chosen reply, as it is sent."""
+        return text
+
+
+class SavedPart(Part):
+    """A trained part, which is stored in the bot's folder under its `name`."""
+
+    name: ClassVar[str]
+
+    def save(self, folder: Path) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def load(cls, folder: Path) -> "SavedPart":
+        raise NotImplementedError

@@ -1,0 +1,54 @@
+"""A bot's folder: a plain transformers folder, with bot.json and a folder for each trained part."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from selectivedp import InputError
+from selectivedp.accounting import check_format
+from selectivedp.files import write_text
+
+FORMAT_VERSION = 1
+FILE_NAME = "bot.json"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`detector` is None for one of the user's own. `holdout` and `seed` made training's split."""
+
+    detector: str | None = "default"
+    public_phrases: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()
+    holdout: float = 0.0
+    seed: int = 0
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / FILE_NAME, FORMAT_VERSION, asdict(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Settings":
+        """The defaults, for a folder that holds just a model."""
+        path = folder / FILE_NAME
+        if not path.is_file():
+            return cls()
+        fields = read_json(path, FORMAT_VERSION)
+        try:
+            return cls(**fields | {key: tuple(fields[key]) for key in ("public_phrases", "parts")})
+        except (KeyError, TypeError):
+            raise InputError(f"{path} is damaged: a field is missing, unknown or wrong") from None
+
+
+def write_json(path: Path, version: int, fields: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format_version": version, **fields}, indent=2) + "\n")
+
+
+def read_json(path: Path, version: int) -> dict[str, Any]:
+    """The fields that `write_json` stored."""
+    try:
+        fields = json.loads(path.read_bytes())
+    except ValueError:
+        raise InputError(f"{path} is damaged: it is not JSON") from None
+    check_format(fields, version, str(path))
+    del fields["format_version"]
+    return fields

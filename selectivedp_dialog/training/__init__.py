@@ -1,0 +1,1 @@
+"""Training a bot's parts through the core, on one ledger."""

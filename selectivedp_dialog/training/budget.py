@@ -1,0 +1,57 @@
+"""One epsilon for the parts that learn from one corpus."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from selectivedp.accounting import Mechanism, calibrate_noise
+from selectivedp.detect import Detector
+from selectivedp.training import Options
+
+_SHARED = ("method", "first_phase", "max_steps", "seed", "secure_noise", "bf16", "progress")
+
+
+class Budget:
+    """Each part, in the order of `shares`, gets the noise that keeps the total within its bound.
+
+    Gaussian epsilons add about as squares, so the bounds grow as the root of the shares so far.
+    The last part's is `options.epsilon`.
+    """
+
+    def __init__(
+        self, options: Options, delta: float, shares: Mapping[str, float], detector: Detector
+    ) -> None:
+        self._detector = detector
+        self._options, self.delta, self._shares = options, delta, shares
+        self.spent: list[Mechanism] = []
+
+    def options(self, part: str, **first_phase: float) -> dict[str, Any]:
+        """`JFTTrainer`'s for this part. `first_phase` holds settings for a phase with no noise."""
+        options, scale = self._options, self._scale(part)
+        chosen = {name: getattr(options, name) for name in _SHARED}
+        chosen |= {"epsilon": scale * options.epsilon, "delta": self.delta}
+        chosen |= {"spent": tuple(self.spent), "detector": self._detector}
+        if options.missed_epsilon:
+            chosen["missed_epsilon"] = scale * options.missed_epsilon
+        elif options.method != "dpsgd" and options.first_phase != "light-noise":
+            for name, value in first_phase.items():
+                chosen[name] = (value, None) if options.method == "jft" else value
+        return chosen
+
+    def add(self, part: str, entries: Iterable[Mechanism]) -> None:
+        self.spent += [replace(entry, name=f"{part}: {entry.name}") for entry in entries]
+
+    def release(self, part: str) -> float:
+        """Enter one noisy sum over all the units, and return its noise multiplier."""
+        noise = 0.0
+        if self._options.method != "none":
+            others = [entry for entry in self.spent if entry.sees == "original"]
+            target = self._scale(part) * self._options.epsilon
+            noise = calibrate_noise(target, self.delta, 1.0, 1, others)
+        self.add(part, [Mechanism("sum", "original", 1.0, noise, 1)])
+        return noise
+
+    def _scale(self, part: str) -> float:
+        shares = list(self._shares.values())
+        return math.sqrt(sum(shares[: list(self._shares).index(part) + 1]) / sum(shares))

@@ -1,0 +1,59 @@
+"""Training the strategy classifier and the personaliser, and tagging replies for the generator."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from selectivedp.records import Record
+from selectivedp_dialog.data.conversation import Conversation, tagged
+from selectivedp_dialog.data.views import replaced
+from selectivedp_dialog.persuasion.classifier import (
+    StrategyClassifier,
+    first_strategies,
+    labelled_examples,
+    strategies_by_turn,
+)
+from selectivedp_dialog.persuasion.personaliser import Outcome, Personaliser
+from selectivedp_dialog.persuasion.planner import Strategies
+from selectivedp_dialog.pipeline.encoders import PAIRS
+from selectivedp_dialog.training.budget import Budget
+from selectivedp_dialog.training.runs import fit
+
+CLASSIFIER, PERSONALISER = "strategy classifier", "personaliser"
+FIRST_PHASE = {"batch_size": 2, "num_train_epochs": 3, "learning_rate": 2e-4}
+
+
+def train_strategies(
+    conversations: Sequence[Conversation],
+    model: Any,
+    budget: Budget,
+    donation_cap: float,
+    work: Path | None,
+) -> tuple[Strategies, list[Record]]:
+    """The part, and the chats with each reply's first strategy as its tag.
+
+    Tags are public, so the classifier reads the redacted view for them.
+    """
+    examples = [example for each in conversations for example in labelled_examples(each)]
+    options = budget.options(CLASSIFIER, **FIRST_PHASE) | PAIRS
+    result = fit(model, examples, work and work / "classifier", **options)
+    budget.add(CLASSIFIER, result.privacy.phases)
+    classifier = StrategyClassifier(result.model, result.tokenizer)
+    used = [
+        strategies_by_turn(each, replaced(each, index), classifier)
+        for index, each in enumerate(conversations)
+    ]
+
+    personaliser = None
+    outcomes = {  # a unit may enter the noisy sum only once
+        each.chat.unit: Outcome(set().union(*turns.values()), each.traits, each.donation)
+        for each, turns in zip(conversations, used, strict=True)
+        if each.donation is not None
+    }
+    if outcomes:
+        noise, names = budget.release(PERSONALISER), classifier.strategies
+        personaliser = Personaliser.fit(list(outcomes.values()), names, noise, donation_cap)
+    chats = [
+        tagged(c.chat, first_strategies(own)) for c, own in zip(conversations, used, strict=True)
+    ]
+    return Strategies(classifier, personaliser), chats
