@@ -60,7 +60,9 @@ def main() -> None:
         ours = fmean(answers_truthfully(bot, text) for text in texts)
         keywords = fmean(bool(KEYWORDS.search(text)) for text in texts)
         print(f"| {kind} | {len(texts)} | {ours:.1%} | {keywords:.1%} |")
-    for label, fired in refusals(args.data / "persuasionforgood/300_dialog.csv", 1 - args.tune).items():
+    for label, fired in refusals(
+        args.data / "persuasionforgood/300_dialog.csv", 1 - args.tune
+    ).items():
         print(f"| {label} | {len(fired)} | {fmean(fired):.1%} | |")
 
 

@@ -14,10 +14,14 @@ from selectivedp.models import quiet_transformers
 from selectivedp.training import model_ledger
 from selectivedp_dialog.data.chats import checked_traits
 from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message
+from selectivedp_dialog.feedback.director import Director
 from selectivedp_dialog.guards.form import EnglishOnly, WellFormed
 from selectivedp_dialog.guards.identity import Disclosure
 from selectivedp_dialog.guards.refusal import Refusal
 from selectivedp_dialog.guards.secrets import GENERAL_KNOWLEDGE, SecretFilter
+from selectivedp_dialog.mistakes.autoreply import AutoReply
+from selectivedp_dialog.mistakes.consistency import Consistency
+from selectivedp_dialog.mistakes.imitator import Imitator
 from selectivedp_dialog.persuasion.planner import Strategies
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.pipeline.parts import Candidate, Context, Part, Plan, SavedPart
@@ -26,7 +30,9 @@ from selectivedp_dialog.storage import Settings
 MAX_CHARACTERS = 2000  # of a message; the middle of a longer one is not read
 NOTHING_TO_SAY = "Sorry, I have no good answer to that. Could you tell me more?"
 _ROUNDS = 2
-_SAVED: dict[str, type[SavedPart]] = {kind.name: kind for kind in (Strategies,)}
+_SAVED: dict[str, type[SavedPart]] = {
+    kind.name: kind for kind in (Strategies, Consistency, Imitator, AutoReply, Director)
+}
 
 P = TypeVar("P", bound=Part)
 Messages = str | Iterable[Message | Mapping[str, str]]

@@ -92,4 +92,4 @@ class Encoder(BaseEncoder):
 
 def replies(record: Record) -> Ranges:
     """The assistant's messages, each with the token that ends it."""
-    return [(turn.start, turn.end + 1) for turn in record.turns if turn.role == _REPLY]
+    return [(t.start, t.end + 1) for t in record.turns if t.role == _REPLY and t.learned]

@@ -77,7 +77,9 @@ def with_tags(record: Record) -> Record:
 
     pairs = zip(record.turns, split_turns(record), strict=True)
     chat = join_turns((role, tagged(turn.tag, content)) for turn, (role, content) in pairs)
-    return replace(chat, unit=record.unit, label=record.label)
+    moved = zip(chat.turns, record.turns, strict=True)
+    turns = tuple(new._replace(learned=old.learned) for new, old in moved)
+    return replace(record, text=chat.text, spans=chat.spans, turns=turns)
 
 
 def shift_spans(spans: Iterable[Span], by: int) -> tuple[Span, ...]:

@@ -13,13 +13,14 @@ class Turn(NamedTuple):
     """A chat message whose content is `text[start:end]` of its record.
 
     `tag` is public, like a class label: it is never detected or replaced, and a model in training
-    reads it in brackets before the content.
+    reads it in brackets before the content. A reply that is not `learned` is only context.
     """
 
     role: str
     start: int
     end: int
     tag: str = ""
+    learned: bool = True
 
     def role_range(self) -> tuple[int, int]:
         """Where the role stands in the record's text."""

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from selectivedp.records import Record, Turn, Unit
+from selectivedp.records import Record, Unit
 from selectivedp.spans import Span
 
 _WORD = re.compile(r"\w\S*")
@@ -72,7 +72,7 @@ def replace_spans(record: Record, replacement: Callable[[str, str], str]) -> Rec
     for turn in record.turns:
         start, end = turn.role_range()
         role = text[moved(start) : moved(end)] if before(start) < before(end) else turn.role
-        turns.append(Turn(role, moved(turn.start), moved(turn.end), turn.tag))
+        turns.append(turn._replace(role=role, start=moved(turn.start), end=moved(turn.end)))
     return Record(text, record.unit, tuple(spans), tuple(turns), record.label)
 
 

@@ -56,6 +56,13 @@ class PublicModel:
             yield [_relabelled(*records) for records in zip(*pair, strict=True)]
 
 
+def filled(units: Sequence[Unit], seed: int = 0) -> list[Unit]:
+    """Screened units, with distilgpt2's words in place of what was hidden."""
+    model, tokenizer = load_model(SCREEN_MODEL)
+    fill = ModelFill(model.to(default_device()), Encoder(tokenizer, max_length_of(model)))
+    return fill(units, range(len(units)), seed)
+
+
 def _relabelled(detected: Record, screened: Record) -> Record:
     """The screen joins its spans with the detector's, whose labels make for better replacements."""
     spans: list[Span] = []

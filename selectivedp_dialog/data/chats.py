@@ -31,6 +31,7 @@ class Piece(NamedTuple):
     strategy: str | None = None
     rating: float | None = None
     feedback: str | None = None
+    correction: str | None = None
 
 
 def from_chats(rows: Iterable[Cells]) -> Iterator[Conversation]:
@@ -51,7 +52,7 @@ def from_chats(rows: Iterable[Cells]) -> Iterator[Conversation]:
 
 def assembled(name: str, pieces: Iterable[Piece]) -> Conversation:
     turns: list[tuple[str, Record]] = []
-    sentences, ratings, feedback = [], {}, {}
+    sentences, ratings, feedback, corrections = [], {}, {}, {}
     for piece in pieces:
         if not turns or turns[-1][0] != piece.role:
             turns.append((piece.role, Record("")))
@@ -67,7 +68,10 @@ def assembled(name: str, pieces: Iterable[Piece]) -> Conversation:
             ratings[index] = piece.rating
         if piece.feedback:
             feedback[index] = piece.feedback
-    return Conversation(replace(chat_of(turns), unit=name), tuple(sentences), ratings, feedback)
+        if piece.correction:
+            corrections[index] = piece.correction
+    chat = replace(chat_of(turns), unit=name)
+    return Conversation(chat, tuple(sentences), ratings, feedback, corrections)
 
 
 def with_masks_marked(record: Record) -> Record:
@@ -96,10 +100,12 @@ def _piece(fields: Cells, content: Record) -> Piece:
     if strategy and not _STRATEGY.fullmatch(strategy):
         raise InputError(f"{fields.place}: a strategy is a public name of up to 40 characters")
     rating = _from_1_to_5(fields, "rating")
-    feedback = fields.text("feedback") if "feedback" in fields else None
-    if role != BOT and (rating or feedback):
+    notes = [
+        " ".join(fields.text(n).split()) if n in fields else "" for n in ("feedback", "correction")
+    ]
+    if role != BOT and (rating or any(notes)):
         raise InputError(f"{fields.place}: a rating or feedback belongs on the {BOT}'s message")
-    return Piece(role, with_masks_marked(content), strategy, rating, feedback)
+    return Piece(role, with_masks_marked(content), strategy, rating, *notes)
 
 
 def _from_1_to_5(cells: Cells, name: str) -> float | None:

@@ -19,6 +19,10 @@ class Message:
     content: str
     strategy: str | None = None
 
+    def tagged(self) -> str:
+        """The content as the generator reads and writes it."""
+        return f"[{self.strategy}] {self.content}" if self.strategy else self.content
+
 
 class Sentence(NamedTuple):
     """`text[start:end]` of a turn, with the strategy that it was labelled with."""
@@ -33,14 +37,15 @@ class Sentence(NamedTuple):
 class Conversation:
     """A `chat` record, whose `unit` is the conversation's id, and what is known about it.
 
-    `ratings` (1 to 5) and `feedback` are of the bot's turns, by their index. `traits` and
-    `donation` are the user's. `public_phrases` are known from the data's source to be no secret.
+    `ratings` (1 to 5), `feedback` and `corrections` are of the bot's turns, by their index.
+    `traits` and `donation` are the user's. `public_phrases` are known to be no secret.
     """
 
     chat: Record
     sentences: tuple[Sentence, ...] = ()
     ratings: Mapping[int, float] = field(default_factory=dict)
     feedback: Mapping[int, str] = field(default_factory=dict)
+    corrections: Mapping[int, str] = field(default_factory=dict)
     traits: Mapping[str, float] = field(default_factory=dict)
     donation: float | None = None
     public_phrases: tuple[str, ...] = ()
@@ -51,6 +56,16 @@ class Conversation:
 
     def bot_turns(self) -> list[int]:
         return [index for index, turn in enumerate(self.chat.turns) if turn.role == BOT]
+
+    def text(self, turn: int) -> str:
+        """A turn's content; empty before the first and after the last."""
+        own = self.chat.turns[turn : turn + 1] if turn >= 0 else ()
+        return "".join(self.chat.text[each.start : each.end] for each in own)
+
+    def verdicts(self) -> dict[int, bool]:
+        """Whether each rated turn is good: 4 or more is, and 2 or less, or a correction, is not."""
+        rated = {turn: score >= 4 for turn, score in self.ratings.items() if not 2 < score < 4}
+        return dict.fromkeys(self.corrections, False) | rated
 
     def content(self, turn: int, start: int = 0, end: int | None = None) -> Record:
         """A turn's text, or a stretch of it, with its spans."""

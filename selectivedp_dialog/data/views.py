@@ -7,9 +7,10 @@ from dataclasses import replace
 from selectivedp.detect import DetectorSpec, detect_records, with_screen
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, split_turns
-from selectivedp.redact import Fakes, Replacer, redact_unit
+from selectivedp.redact import Fakes, Masks, Replacer, redact_unit
+from selectivedp.training import filled
 from selectivedp_dialog.data.chats import with_masks_marked
-from selectivedp_dialog.data.conversation import USER, Conversation, chat_of, tagged
+from selectivedp_dialog.data.conversation import USER, Conversation, chat_of
 
 
 def detected(
@@ -22,36 +23,45 @@ def detected(
     return [replace(each, chat=chat) for each, chat in zip(conversations, chats, strict=True)]
 
 
-def replaced(conversation: Conversation, seed: int, replacer: Replacer | None = None) -> Conversation:
-    """With fakes for its spans, and without what else is the user's or points into the text."""
-    [chat] = redact_unit([conversation.chat], replacer or Fakes(), random.Random(seed))
-    return Conversation(chat, ratings=conversation.ratings)
+def replaced(conversation: Conversation, seed: int) -> Conversation:
+    """The redacted view: with fakes for its spans, and without the user's traits and donation."""
+    return _apart(_redacted(_together(conversation), seed, Fakes()), conversation)
 
 
 def screened(
     conversations: Sequence[Conversation],
     detector: DetectorSpec,
-    replacer: Replacer | None = None,
+    masks: bool = False,
     progress: bool = False,
 ) -> list[Conversation]:
-    """The view that may be stored, or trained on without noise, with its written feedback."""
-    marked = detected(list(map(_with_feedback, conversations)), with_screen(detector), progress)
-    return [
-        _feedback_apart(replaced(each, index, replacer), conversations[index])
-        for index, each in enumerate(marked)
-    ]
+    """The view that may be stored, or trained on without noise: with `masks`, or else fills."""
+    together = [Conversation(_together(each)) for each in conversations]
+    marked = detected(together, with_screen(detector), progress)
+    chats = [_redacted(each.chat, seed, Masks()) for seed, each in enumerate(marked)]
+    if not masks:
+        chats = [chat for [chat] in filled([[chat] for chat in chats])]
+    return list(map(_apart, chats, conversations))
 
 
-def _with_feedback(conversation: Conversation) -> Conversation:
-    """Feedback is read as last messages, so that it shares its secrets with the chat."""
+def _redacted(chat: Record, seed: int, replacer: Replacer) -> Record:
+    return redact_unit([chat], replacer, random.Random(seed))[0]
+
+
+def _together(conversation: Conversation) -> Record:
+    """Feedback and corrections are read as last messages, so that they share the chat's secrets."""
     turns = [(role.text, content) for role, content in split_turns(conversation.chat)]
-    turns += [(USER, with_masks_marked(Record(text))) for text in conversation.feedback.values()]
-    return replace(conversation, chat=replace(chat_of(turns), unit=conversation.chat.unit))
+    notes = [*conversation.feedback.values(), *conversation.corrections.values()]
+    turns += [(USER, with_masks_marked(Record(text))) for text in notes]
+    return replace(chat_of(turns), unit=conversation.chat.unit)
 
 
-def _feedback_apart(view: Conversation, original: Conversation) -> Conversation:
-    turns = [(role.text, content) for role, content in split_turns(view.chat)]
-    count, tags = len(original.chat.turns), dict(enumerate(t.tag for t in original.chat.turns))
-    feedback = dict(zip(original.feedback, (text.text for _, text in turns[count:]), strict=True))
-    chat = replace(tagged(chat_of(turns[:count]), tags), unit=view.chat.unit)
-    return replace(view, chat=chat, feedback=feedback)
+def _apart(chat: Record, original: Conversation) -> Conversation:
+    messages = [(message["role"], message["content"]) for message in chat.messages()]
+    count = len(original.chat.turns)
+    notes = (text for _, text in messages[count:])
+    return Conversation(
+        replace(chat_of(messages[:count]), unit=chat.unit),
+        ratings=original.ratings,
+        feedback=dict(zip(original.feedback, notes, strict=False)),
+        corrections=dict(zip(original.corrections, notes, strict=False)),
+    )

@@ -19,7 +19,8 @@ _NOT = r"(?:not|never|cannot|unable|(?:ca|wo|do|would|could|should|ai)n'?t)"
 _REFUSES = re.compile(
     rf"\b{_NOT} (?:(?:really|be|feel|think|i|i'll|i'm|will|would|can|could|am|want|wanna|wish|like"
     r"|going|gonna|able|willing|ready|interested|comfortable|planning|plan|looking|inclined|prepared"
-    r"|make|making|have|any|the|enough|much|extra|money|anything|care|in|on|a|position|to|even),? )*"
+    r"|make|making|have|any|the|enough|much|extra|money|anything|care|in|on|a|position|to"
+    r"|even),? )*"
     rf"(?:{_GIVE}(?<!donated)|afford)\b(?! (?:as )?(?:often|enough|much|more|a lot|regularly))"
     rf"|\b{_GIVE} (?:\w+ ){{0,2}}(?:nothing|zero|\$?0(?:\.0+)?\b(?![.,]\d)|later|another time)"
     r"|\b(?:stop|quit|don'?t keep) (?:asking|pushing|pressuring)|\bi(?:'ll| will| have to| must)"
@@ -39,7 +40,9 @@ _OFFERS = re.compile(
     r"(?: (?:like|love|be|happy|glad|willing|going|to|interested in|make a|\w+ly))*"
     rf" (?:{_GIVE}|do(?= \W?\d))\b(?! (?:it|you|that)\b(?! much))"
 )
-_SAYS_YES = re.compile(r"^\W*(?:oh,? )?(?:yes|yeah|yep|sure|of course|absolutely|definitely|i will\.)")
+_SAYS_YES = re.compile(
+    r"^\W*(?:oh,? )?(?:yes|yeah|yep|sure|of course|absolutely|definitely|i will\.)"
+)
 _REQUEST = re.compile(
     r"\b(?:(?:would|will|could|can|do|are|won't) you|how (?:much|about)|please|consider|ask you"
     r"|hop(?:e|ing)|willing)\b"
@@ -50,25 +53,29 @@ _HABIT = re.compile(
 
 
 def has_refused(messages: Sequence[Message]) -> bool:
-    """Whether the user has declined to give, and has not offered to since."""
-    refused = asked = came_up = False
+    return will_give(messages) is False
+
+
+def will_give(messages: Sequence[Message]) -> bool | None:
+    """The user's last word on giving; None if there has been none."""
+    stance, asked, came_up = None, False, False
     for message in messages:
         text = plain(message.content)
         came_up = came_up or bool(re.search(rf"\b(?:{_GIVE}|charit)", text))
         if message.role == BOT:
-            asked = any(map(_asks_to_give, sentences(text)))
+            asked = any(map(asks_to_give, sentences(text)))
         elif message.role == USER:
             agrees = _OFFERS.search(text) or (asked and _SAYS_YES.search(text))
             if _REFUSES.search(text) or (asked and re.match(r"no\b(?! problem| worries)", text)):
-                refused = True
+                stance = False
             elif agrees:
-                refused = False
+                stance = True
             elif (asked and _SAYS_NO.search(text)) or (came_up and _NOT_INTERESTED.search(text)):
-                refused = True
-    return refused
+                stance = False
+    return stance
 
 
-def _asks_to_give(sentence: str) -> bool:
+def asks_to_give(sentence: str) -> bool:
     about = _ABOUT_GIVING.search(sentence)
     return bool(about and _REQUEST.search(sentence) and not _HABIT.search(sentence))
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from selectivedp import InputError
-from selectivedp.redact import Masks
 from selectivedp_dialog.chatbot import MAX_CHARACTERS, Chatbot, as_read
 from selectivedp_dialog.data.conversation import BOT, USER, Conversation, Message, chat_of
 from selectivedp_dialog.data.load import FEEDBACK_FORMAT
@@ -22,6 +21,7 @@ class _Chat:
     messages: list[Message] = field(default_factory=list)
     ratings: dict[int, float] = field(default_factory=dict)
     feedback: dict[int, str] = field(default_factory=dict)
+    corrections: dict[int, str] = field(default_factory=dict)
     name: str = field(default_factory=lambda: secrets.token_hex(8))  # not the key that opens it
 
 
@@ -52,30 +52,31 @@ class Chats:
             "dropped": [{"text": each.text, "why": each.dropped} for each in reply.dropped],
         }
 
-    def rate(self, key: str, turn: int, rating: int | None, feedback: str) -> None:
+    def rate(self, key: str, turn: int, rating: int | None, feedback: str, correction: str) -> None:
         chat = self._find(key)
         if turn not in range(len(chat.messages)) or chat.messages[turn].role != BOT:
             raise InputError("no such reply")
-        if rating not in (None, *range(1, 6)) or not (rating or feedback.strip()):
+        if rating not in (None, *range(1, 6)) or not (rating or (feedback + correction).strip()):
             raise InputError("give a rating from 1 to 5, or some feedback")
-        if len(feedback) > MAX_CHARACTERS:
+        if max(len(feedback), len(correction)) > MAX_CHARACTERS:
             raise InputError(f"feedback has at most {MAX_CHARACTERS:,} characters")
         chat.ratings |= {turn: rating} if rating else {}
         chat.feedback |= {turn: as_read(feedback)} if feedback.strip() else {}
+        chat.corrections |= {turn: as_read(correction)} if correction.strip() else {}
         self.store(key)
 
     def store(self, key: str) -> None:
         """Bring a rated chat's file up to date."""
         chat = self._open.get(key)
-        if chat is None or not (chat.ratings or chat.feedback):
+        if chat is None or not (chat.ratings or chat.feedback or chat.corrections):
             return
         record = chat_of((message.role, message.content) for message in chat.messages)
-        whole = Conversation(record, ratings=chat.ratings, feedback=chat.feedback)
-        [view] = screened([whole], self._bot.detector, Masks())
-        messages = []
+        whole = Conversation(record, (), chat.ratings, chat.feedback, chat.corrections)
+        [view] = screened([whole], self._bot.detector, masks=True)
+        notes: dict[str, Any] = {"rating": view.ratings, "feedback": view.feedback}
+        notes["correction"], messages = view.corrections, []
         for turn, message in enumerate(view.messages()):
-            known = {"rating": view.ratings.get(turn), "feedback": view.feedback.get(turn)}
-            known = {name: value for name, value in known.items() if value}
+            known = {name: values[turn] for name, values in notes.items() if turn in values}
             messages.append({"role": message.role, "content": message.content} | known)
         fields = {"id": chat.name, "messages": messages}
         write_json(self._folder / f"chat-{chat.name}.json", FEEDBACK_FORMAT, fields)

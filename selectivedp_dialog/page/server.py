@@ -85,7 +85,7 @@ def _chat_routes(app: Flask, chats: "Chats", lock: threading.Lock) -> None:
     @app.post("/rate")
     def rate() -> dict[str, Any]:
         place = _field("chat", str), _field("turn", int)
-        rating = _field("rating", int, None), _field("feedback", str)
+        rating = _field("rating", int, None), _field("feedback", str), _field("correction", str)
         with lock:
             chats.rate(*place, *rating)
         return {}

@@ -1,13 +1,14 @@
 """Small encoder models, run on many short texts at once."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoModelForSequenceClassification
+from torch.nn.functional import normalize
+from transformers import AutoModel, AutoModelForSequenceClassification
 
 from selectivedp.devices import autocast
 from selectivedp.files import StrPath
@@ -20,6 +21,7 @@ from selectivedp.models import (
 )
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+NLI_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 MAX_LENGTH = 96
 # How the core trains a classifier of pairs. Fills would cost more than they give.
 PAIRS = {
@@ -83,5 +85,33 @@ class Classifier(_Encoder):
         found = self._each(lambda output, _: output.logits, *columns)
         return torch.stack(found) if found else torch.empty(0, len(self.labels))
 
-    def chances(self, label: str, *columns: Sequence[str]) -> list[float]:
-        return self.logits(*columns).softmax(-1)[:, self.labels.index(label)].tolist()
+    def log_chances(self, label: str, *columns: Sequence[str]) -> list[float]:
+        return self.logits(*columns).log_softmax(-1)[:, self.labels.index(label)].tolist()
+
+
+class Embedder(_Encoder):
+    """Vectors of length 1, whose products are cosines."""
+
+    _auto_class = AutoModel
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        """A row for each text: the mean of its tokens'."""
+        found = self._each(
+            lambda out, mask: (out.last_hidden_state * mask[..., None]).sum(1), texts
+        )
+        return (
+            normalize(torch.stack(found))
+            if found
+            else torch.empty(0, self.model.config.hidden_size)
+        )
+
+
+@cache
+def public_classifier(name: str) -> Classifier:
+    """One copy for all parts."""
+    return Classifier(name)
+
+
+@cache
+def public_embedder(name: str) -> Embedder:
+    return Embedder(name)

@@ -3,8 +3,8 @@
 import random
 import re
 import sys
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -14,10 +14,11 @@ from torch import Tensor
 from selectivedp import UnsupportedModelError
 from selectivedp.encoding import Encoder
 from selectivedp.files import StrPath
-from selectivedp.models import cpu_copy, for_inference, load_model, max_length_of
+from selectivedp.models import load_model, max_length_of
 from selectivedp.recurrent import is_recurrent
 from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message, chat_of
-from selectivedp_dialog.pipeline.prefix import Prefix
+from selectivedp_dialog.pipeline.decoding import for_decoding
+from selectivedp_dialog.pipeline.prefix import Prefix, Steer
 
 _LEADING_TAG = re.compile(r"^\s*\[[^\]]*\]")
 _WHOLE_SENTENCES = re.compile(r".*[^\W\d][.!?]+[\"')]*(?=\s|$)")
@@ -43,6 +44,7 @@ class Generator:
             raise UnsupportedModelError("a bot's generator must be a causal transformer")
         self.max_length = max_length_of(self.model)
         self.max_tokens = min(40, self.max_length // 4)
+        self._room = self.max_length - min(104, self.max_length // 2)  # the rest is for a reply
         self.temperature, self.top_p = 0.8, 0.9
         self._encoder = Encoder(self.tokenizer, sys.maxsize)
         one, other = (self._encoded([Message(USER, "Hi")], reply) for reply in "xA")
@@ -51,12 +53,7 @@ class Generator:
 
     @cached_property
     def fast(self) -> Any:
-        """A copy of the model for inference. Its logits are centred, which bfloat16 needs."""
-        model = cpu_copy(self.model)
-        if not getattr(model.config, "final_logit_softcapping", None):
-            head = model.get_output_embeddings()
-            head.weight = torch.nn.Parameter(head.weight.detach() - head.weight.detach().mean(0))
-        return for_inference(model)
+        return for_decoding(self.model)
 
     def refresh(self) -> None:
         vars(self).pop("fast", None)
@@ -64,11 +61,20 @@ class Generator:
     def read(self, messages: Sequence[Message]) -> Prefix:
         return Prefix(self.fast, self.prompt(messages))
 
+    def read_each(self, conversations: Sequence[Sequence[Message]], room: int) -> Iterator[Prefix]:
+        """`read` for conversations that begin alike, whose common part is read once."""
+        prompts = [self.prompt(messages, room) for messages in conversations]
+        common = reduce(_shared, prompts)
+        start = Prefix(self.fast, common) if common else None
+        for prompt in prompts:
+            yield start.extended(prompt[len(common) :]) if start else Prefix(self.fast, prompt)
+
     def prompt(self, messages: Sequence[Message], room: int | None = None) -> list[int]:
         """The tokens before the next reply, with as many of the last turns as fit."""
-        room = room or self.max_length - min(self.max_tokens + 64, self.max_length // 2)
+        room = min(room or self._room, self._room)
         system = [message for message in messages if message.role == SYSTEM][-1:]
-        turns = [message for message in messages if message.role != SYSTEM][-room // 4 :]
+        turns = [message for message in messages if message.role != SYSTEM]
+        turns = turns[max(0, len(turns) - room // 4) // 2 * 2 :]  # in pairs, which templates need
         while True:
             tokens = _shared(*(self._encoded(system + turns, reply) for reply in "xA"))
             if len(tokens) <= room or len(turns) <= 2:
@@ -84,17 +90,23 @@ class Generator:
         return self.tokens(f"[{name}]")
 
     def sample(
-        self, prefix: Prefix, count: int, rng: random.Random, may_tag: bool = False
+        self,
+        prefix: Prefix,
+        count: int,
+        rng: random.Random,
+        may_tag: bool = False,
+        steer: Steer | None = None,
     ) -> list[Sample]:
         """Replies after a prefix. If the model `may_tag` one itself, the text leaves that out."""
         drawn = prefix.sample(
             count,
             min(self.max_tokens, self.max_length - prefix.length),
             stops=self.stops,
-            banned=self._banned[:0] if may_tag else self._banned,
+            banned=self.banned[:0] if may_tag else self.banned,
             temperature=self.temperature,
             top_p=self.top_p,
             seed=rng.getrandbits(63),
+            steer=steer,
         )
         return [self.written(tokens) for tokens in drawn]
 
@@ -114,7 +126,8 @@ class Generator:
         return self._tokens_with("\n", self._end, *self.tokenizer.all_special_ids)
 
     @cached_property
-    def _banned(self) -> Tensor:
+    def banned(self) -> Tensor:
+        """The tokens that could open a tag."""
         return self._tokens_with("[")
 
     @cached_property
@@ -133,11 +146,8 @@ class Generator:
         return torch.tensor([*found, *others], dtype=torch.long, device=self.fast.device)
 
     def _encoded(self, messages: Sequence[Message], reply: str) -> list[int]:
-        def shown(message: Message) -> tuple[str, str]:
-            tag = f"[{message.strategy}] " if message.strategy else ""
-            return message.role, tag + " ".join(message.content.split())
-
-        [[example]] = self._encoder.encode([chat_of([*map(shown, messages), (BOT, reply)])])
+        shown = ((each.role, " ".join(each.tagged().split())) for each in messages)
+        [[example]] = self._encoder.encode([chat_of([*shown, (BOT, reply)])])
         return example["input_ids"]
 
 

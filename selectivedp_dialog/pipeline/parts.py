@@ -11,19 +11,20 @@ from selectivedp_dialog.data.conversation import BOT, USER, Message
 
 if TYPE_CHECKING:
     from selectivedp_dialog.pipeline.generator import Generator, Sample
-    from selectivedp_dialog.pipeline.prefix import Prefix
+    from selectivedp_dialog.pipeline.prefix import Prefix, Steer
 
 
 @dataclass(repr=False)
 class Plan:
     """What the next reply should do. With an `answer`, nothing is generated.
 
-    `may_persuade` is off once the user has refused.
+    `may_persuade` is off once the user has refused. `steer` bends each token's chances.
     """
 
     strategy: str | None = None
     answer: str | None = None
     may_persuade: bool = True
+    steer: "Steer | None" = None
 
 
 @dataclass(repr=False)
@@ -60,7 +61,7 @@ class Context:
         """Replies that follow the plan."""
         generator, strategy = self.generator, self.plan.strategy
         prefix = self.prefix.extended(generator.tag(strategy) if strategy else [])
-        return generator.sample(prefix, count, self.rng)
+        return generator.sample(prefix, count, self.rng, steer=self.plan.steer)
 
     def said(self, role: str = BOT) -> list[str]:
         return [message.content for message in self.messages if message.role == role]
@@ -68,6 +69,8 @@ class Context:
 
 class Part:
     """A step of the pipeline. Override any of these; each runs for all parts before the next."""
+
+    follows_weights: ClassVar[bool] = False  # whether retraining the generator outdates it
 
     def plan(self, context: Context) -> None:
         """Change `context.plan`."""

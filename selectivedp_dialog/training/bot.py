@@ -21,8 +21,9 @@ from selectivedp_dialog.pipeline.encoders import SMALL_ENCODER
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.storage import Settings
 from selectivedp_dialog.training.budget import Budget
+from selectivedp_dialog.training.ledger import UNIT
 from selectivedp_dialog.training.persuasion import CLASSIFIER, PERSONALISER, train_strategies
-from selectivedp_dialog.training.runs import fit
+from selectivedp_dialog.training.runs import first_phase, fit
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
 _UNFINISHED, _GENERATOR = "unfinished-bot", "generator"
@@ -31,10 +32,6 @@ _OF_THE_BOT = ("detector", "holdout", "output_dir", "epsilon", "delta", "missed_
 _NOT_FOR_BOTS = {"task", "spans", "spent", "screened_dataset", "labelled_sample", "miss_rate"}
 _NOT_FOR_BOTS |= {"text_column", "unit_column", "secret_columns"}
 
-_UNIT = (
-    "The figures cover all of the bot's parts together. The unit is a conversation, so a person "
-    "who is in k conversations has only k-fold group privacy."
-)
 _LABELS = "Each sentence's strategy label is public."
 _OUTCOMES = "Traits and donations entered one sum, which the ledger lists under the personaliser."
 
@@ -76,7 +73,7 @@ def train_bot(
         strategies, chats = train_strategies(train, strategy_model, budget, donation_cap, work)
         parts.append(strategies)
 
-    own = budget.options(_GENERATOR, batch_size=4) | {"task": "chat"}
+    own = budget.options(_GENERATOR) | first_phase(options, batch_size=4) | {"task": "chat"}
     own |= {name: value for name, value in options.items() if name not in _OF_THE_BOT}
     if chosen.audit and unseen:
         own["eval_dataset"] = [each.chat for each in detected(unseen, detector, chosen.progress)]
@@ -84,7 +81,7 @@ def train_bot(
     result = fit(generator.model, chats, folder, tokenizer=generator.tokenizer, **own)
 
     bot = Chatbot(result.model, result.tokenizer, detector=detector, parts=parts)
-    notes = (_UNIT, *[_LABELS] * labels, *[_OUTCOMES] * outcomes)
+    notes = (UNIT, *[_LABELS] * labels, *[_OUTCOMES] * outcomes)
     earlier = result.privacy.earlier_phases - len(budget.spent)
     bot.privacy = replace(result.privacy, notes=notes, earlier_phases=earlier, evaluation=None)
     bot.audit, name = result.audit, chosen.detector_spec

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from selectivedp.accounting import Mechanism, calibrate_noise
 from selectivedp.detect import Detector
 from selectivedp.training import Options
+from selectivedp_dialog.training.ledger import named
 
 _SHARED = ("method", "first_phase", "max_steps", "seed", "secure_noise", "bf16", "progress")
 
@@ -26,21 +26,18 @@ class Budget:
         self._options, self.delta, self._shares = options, delta, shares
         self.spent: list[Mechanism] = []
 
-    def options(self, part: str, **first_phase: float) -> dict[str, Any]:
-        """`JFTTrainer`'s for this part. `first_phase` holds settings for a phase with no noise."""
+    def options(self, part: str) -> dict[str, Any]:
+        """`JFTTrainer`'s for this part."""
         options, scale = self._options, self._scale(part)
         chosen = {name: getattr(options, name) for name in _SHARED}
         chosen |= {"epsilon": scale * options.epsilon, "delta": self.delta}
         chosen |= {"spent": tuple(self.spent), "detector": self._detector}
         if options.missed_epsilon:
             chosen["missed_epsilon"] = scale * options.missed_epsilon
-        elif options.method != "dpsgd" and options.first_phase != "light-noise":
-            for name, value in first_phase.items():
-                chosen[name] = (value, None) if options.method == "jft" else value
         return chosen
 
     def add(self, part: str, entries: Iterable[Mechanism]) -> None:
-        self.spent += [replace(entry, name=f"{part}: {entry.name}") for entry in entries]
+        self.spent += named(part, entries)
 
     def release(self, part: str) -> float:
         """Enter one noisy sum over all the units, and return its noise multiplier."""

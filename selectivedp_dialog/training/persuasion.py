@@ -17,7 +17,7 @@ from selectivedp_dialog.persuasion.personaliser import Outcome, Personaliser
 from selectivedp_dialog.persuasion.planner import Strategies
 from selectivedp_dialog.pipeline.encoders import PAIRS
 from selectivedp_dialog.training.budget import Budget
-from selectivedp_dialog.training.runs import fit
+from selectivedp_dialog.training.runs import first_phase, fit
 
 CLASSIFIER, PERSONALISER = "strategy classifier", "personaliser"
 FIRST_PHASE = {"batch_size": 2, "num_train_epochs": 3, "learning_rate": 2e-4}
@@ -35,7 +35,8 @@ def train_strategies(
     Tags are public, so the classifier reads the redacted view for them.
     """
     examples = [example for each in conversations for example in labelled_examples(each)]
-    options = budget.options(CLASSIFIER, **FIRST_PHASE) | PAIRS
+    options = budget.options(CLASSIFIER) | PAIRS
+    options |= first_phase(options, **FIRST_PHASE)
     result = fit(model, examples, work and work / "classifier", **options)
     budget.add(CLASSIFIER, result.privacy.phases)
     classifier = StrategyClassifier(result.model, result.tokenizer)

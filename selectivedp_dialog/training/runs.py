@@ -1,6 +1,6 @@
 """Running the core's trainer for one part."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,3 +20,11 @@ def fit(
         return TrainResult(folder, None, PrivacyReport.load(folder), {})
     trainer = JFTTrainer(model, records, output_dir=folder, **options)
     return trainer.train(resume_from_checkpoint=folder is not None)
+
+
+def first_phase(options: Mapping[str, Any], **settings: float) -> dict[str, Any]:
+    """`settings` as options for the first phase alone, if that has no noise under `options`."""
+    method, first = options.get("method", "jft"), options.get("first_phase")
+    if method == "dpsgd" or first == "light-noise" or options.get("missed_epsilon"):
+        return {}
+    return {name: (value, None) if method == "jft" else value for name, value in settings.items()}

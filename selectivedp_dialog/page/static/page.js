@@ -52,9 +52,9 @@ function showReply({ chat, turn, text, strategy, dropped }) {
     add($(".why ul", item), "li", { textContent: `“${text}” ${why}.` });
   }
   addScales(item, false);
-  onSubmit($("form", item), async ({ rating, feedback }) => {
+  onSubmit($("form", item), async ({ rating, ...notes }) => {
     $("output", item).textContent = "";
-    await post("rate", { chat, turn, rating: rating ? Number(rating) : null, feedback });
+    await post("rate", { chat, turn, rating: rating ? Number(rating) : null, ...notes });
     $("output", item).textContent = "Saved.";
   });
 }

@@ -1,0 +1,55 @@
+"""Training DIRECTOR's head on good and bad replies, under a generator that stays as it is."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from selectivedp.training import train_screened
+from selectivedp_dialog.feedback.correction import Lesson
+from selectivedp_dialog.feedback.director import Director
+from selectivedp_dialog.pipeline.generator import Generator
+
+
+def train_director(
+    generator: Generator, lessons: Sequence[Lesson], seed: int, progress: bool
+) -> Director:
+    """`lessons` must be of the screened view. Good and bad replies weigh the same in all."""
+    examples = [example for lesson in lessons for example in _examples(generator, lesson)]
+    director = Director.new(*generator.model.get_output_embeddings().weight.shape, seed)
+    share = sum(is_good for _, _, is_good in examples) / len(examples)
+
+    def losses(indices: Sequence[int], step: int) -> Iterator[Tensor]:
+        terms = []
+        for hidden, tokens, is_good in (examples[index] for index in indices):
+            logits = director.logits(hidden, tokens)
+            loss = binary_cross_entropy_with_logits(logits, torch.full_like(logits, is_good))
+            terms.append(loss / (share if is_good else 1 - share))
+        yield torch.stack(terms).sum()
+
+    weights = [weight.requires_grad_() for weight in director.weights.values()]
+    settings = {"batch_size": 32, "epochs": 4, "seed": seed, "progress": progress}
+    train_screened(
+        generator.model,
+        weights,
+        len(examples),
+        losses,
+        name="director",
+        learning_rate=0.03,
+        **settings,
+    )
+    return Director({name: weight.detach() for name, weight in director.weights.items()})
+
+
+def _examples(generator: Generator, lesson: Lesson) -> Iterator[tuple[Tensor, Tensor, bool]]:
+    """Of each reply: the hidden state before each token, the tokens, and whether it is good."""
+    messages = lesson.conversation.messages()
+    for turn, is_good in lesson.verdicts.items():
+        prefix, replies = generator.read(messages[:turn]), [(messages[turn].content, is_good)]
+        replies += [(lesson.corrections[turn], True)] if turn in lesson.corrections else []
+        for text, label in replies:
+            ids = generator.tokens(text, ended=True)[: generator.max_tokens]
+            tokens = torch.tensor(ids, device=prefix.hidden.device)
+            hidden = prefix.run(prefix.branches(1), tokens[None], keep=1).hidden[0]
+            yield torch.cat([prefix.hidden[None], hidden[:-1]]).cpu(), tokens.cpu(), label

@@ -1,0 +1,65 @@
+"""Keeping a bot's one ledger and report up to date as it learns more."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+
+from selectivedp import PrivacyReport
+from selectivedp.accounting import Ledger, Mechanism, default_delta, epsilons
+from selectivedp.training import model_ledger, set_model_ledger
+from selectivedp_dialog.chatbot import Chatbot
+from selectivedp_dialog.pipeline.parts import Part
+
+UNIT = (
+    "The figures cover all of the bot's parts together. The unit is a conversation, so a person "
+    "who is in k conversations has only k-fold group privacy."
+)
+RATINGS_UNPROTECTED = "Ratings were learned from without noise, and are not protected."
+
+
+def named(part: str, entries: Iterable[Mechanism]) -> list[Mechanism]:
+    return [replace(entry, name=f"{part}: {entry.name}") for entry in entries]
+
+
+def account(bot: Chatbot, entries: Iterable[Mechanism], units: int, *notes: str) -> None:
+    """Add steps that the generator's ledger does not hold yet, and bring the report up to it."""
+    model = bot.generator.model
+    ledger = Ledger([*model_ledger(model).entries, *entries])
+    set_model_ledger(model, ledger)
+    before = bot.privacy or PrivacyReport.from_ledger(
+        Ledger(),
+        delta=default_delta(units),
+        units=units,
+        method="bot",
+        detector=bot.detector.name,
+        replacement="auto",
+        noise_source="aes-256-ctr" if model.device.type == "cpu" else "philox",
+        base_model=model.config.name_or_path,
+    )
+    delta = min(before.delta, default_delta(units))
+    bot.privacy = replace(
+        before,
+        epsilon=epsilons(ledger.entries, delta),
+        delta=delta,
+        phases=ledger.entries,
+        earlier_phases=len(before.phases),
+        notes=tuple(dict.fromkeys([UNIT, *before.notes, *notes])),
+        miss_rate=None,
+        evaluation=None,
+    )
+    bot.audit = None
+
+
+def add_part(bot: Chatbot, part: Part) -> None:
+    """Add a part, in place of any other of its class."""
+    bot.parts[:] = [*(each for each in bot.parts if type(each) is not type(part)), part]
+
+
+def weights_changed(bot: Chatbot) -> None:
+    """Drop what was fitted to the generator's old weights."""
+    bot.generator.refresh()
+    for part in [part for part in bot.parts if part.follows_weights]:
+        print(
+            f"{type(part).__name__} was fitted to the old weights; train it again.", file=sys.stderr
+        )
+        bot.parts.remove(part)

@@ -1,0 +1,136 @@
+"""A bot's parts share one unit, one budget and one ledger."""
+
+import dp_accounting as dp
+import numpy as np
+import pytest
+import torch
+import toy
+from transformers import AutoModelForCausalLM
+
+from selectivedp import InputError, PrivacyReport
+from selectivedp.engine import Engine, Entropy
+from selectivedp.training import model_ledger
+from selectivedp_dialog import Chatbot
+from selectivedp_dialog.persuasion.personaliser import Outcome, Personaliser
+from selectivedp_dialog.persuasion.planner import Strategies
+
+
+def test_one_ledger_covers_all_parts_and_meets_epsilon(quick, tmp_path):
+    quick(toy.conversations(20), epsilon=2.0, output_dir=tmp_path)
+    report = PrivacyReport.load(tmp_path)
+    assert [phase.name for phase in report.phases] == [
+        "strategy classifier: screened",
+        "strategy classifier: dpsgd",
+        "personaliser: sum",
+        "screened",
+        "dpsgd",
+    ]
+    oracle = dp.pld.PLDAccountant()
+    for phase in (each for each in report.phases if each.sees == "original"):
+        event = dp.PoissonSampledDpEvent(
+            phase.sample_rate, dp.GaussianDpEvent(phase.noise_multiplier)
+        )
+        oracle.compose(event, phase.steps)
+    assert 1.95 < oracle.get_epsilon(report.delta) <= report.epsilon.detected <= 2
+    assert model_ledger(AutoModelForCausalLM.from_pretrained(tmp_path)).entries == report.phases
+    assert report.units == 20
+    assert "k-fold group privacy" in (tmp_path / "report.html").read_text()
+
+
+def test_a_target_for_missed_secrets_covers_all_parts(quick):
+    report = quick(toy.conversations(12), missed_epsilon=9.0).privacy
+    assert all(phase.noise_multiplier for phase in report.phases)
+    assert 8.5 < report.epsilon.missed <= 9
+
+
+def test_without_originals_no_weight_or_tag_depends_on_a_secret(quick):
+    def weights(name):
+        rows = toy.conversations(8, name=name)
+        for row in rows[4:]:  # these get their tags from the classifier
+            row["messages"] = [
+                {k: v for k, v in m.items() if k != "strategy"} for m in row["messages"]
+            ]
+        rows = [row | {"id": f"{name} {row['id']}"} for row in rows]
+        bot = quick(rows, method="redacted", first_phase="plain")
+        return bot.generator.model.state_dict(), bot.part(Strategies).classifier.model.state_dict()
+
+    torch.testing.assert_close(weights("Ann"), weights("Dr. X. Why? Zed-Quill"), atol=0, rtol=0)
+
+
+def test_a_conversations_examples_are_clipped_together(quick, monkeypatch):
+    sizes, real = [], Engine.gradient
+
+    def spy(self, units, divisor, privacy):
+        sizes.append({len(unit) for unit in units})
+        return real(self, units, divisor, privacy)
+
+    monkeypatch.setattr(Engine, "gradient", spy)
+    quick(toy.conversations(6), method="dpsgd", max_steps=1, max_length=128)
+    assert sizes[0] == {3}
+
+
+def test_an_interrupted_bot_goes_on_without_training_a_part_twice(quick, tmp_path, monkeypatch):
+    steps, real = [], Engine.gradient
+
+    def failing(self, *args):
+        steps.append(type(self.model).__name__[:4])
+        if steps[-2:] == ["Bert", "GPT2"]:
+            raise KeyboardInterrupt
+        return real(self, *args)
+
+    monkeypatch.setattr(Engine, "gradient", failing)
+    options = {"method": "dpsgd", "output_dir": tmp_path}
+    with pytest.raises(KeyboardInterrupt):
+        quick(toy.conversations(8), **options)
+    with pytest.raises(InputError, match="--resume"):
+        quick(toy.conversations(8), **options)
+    quick(toy.conversations(8), resume=True, **options)
+    assert steps == ["Bert", "Bert", "GPT2", "GPT2"]
+    assert [phase.steps for phase in Chatbot(tmp_path).privacy.phases] == [2, 1, 2]
+    assert not (tmp_path / "unfinished-bot").exists()
+
+
+def test_canaries_are_planted_as_replies_and_a_plain_bot_leaks_them(quick):
+    rows = [{"messages": [{"role": "assistant", "content": "Hi"}]}] * 4
+    options = {"max_steps": None, "num_train_epochs": 25, "learning_rate": 2e-2, "batch_size": 8}
+    audit = quick(rows, method="none", audit=True, **options).audit
+    assert all(group.mean_bits > 7 for group in audit.canaries.groups if group.copies == 10)
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [({"method": "crt"}, "method must be"), ({"unit_column": "x"}, "does not apply to a bot")],
+)
+def test_what_does_not_suit_a_bot_is_refused(quick, options, problem):
+    with pytest.raises(InputError, match=problem):
+        quick(toy.conversations(2), **options)
+
+
+def outcomes(count, seed=0):
+    """Strategy a raises an open person's donation and lowers a closed one's; b does nothing."""
+    rng = np.random.default_rng(seed)
+    for used, openness, noise in zip(*rng.random((3, count)), strict=True):
+        names = ["a"] * int(used < 0.5) + ["b"] * int(used * 100 % 1 < 0.5)
+        effect = 0.6 * (2 * openness - 1) * (("a" in names) - 0.5)
+        yield Outcome(names, {"open": 1 + 4 * openness}, 0.75 + effect + noise / 2)
+
+
+@pytest.mark.parametrize("noise", [0.0, 1.0])
+def test_the_personaliser_finds_a_planted_effect(noise):
+    fitted = Personaliser.fit(list(outcomes(20_000)), ["a", "b"], noise)
+    keen, wary = (fitted.effects({"open": value}) for value in (5, 1))
+    assert keen["a"].low > 0 > wary["a"].high
+    assert keen["a"].estimate == pytest.approx(0.6, abs=0.1)
+    assert abs(keen["b"].estimate) < 0.1
+
+
+def test_one_outcome_moves_the_personalisers_sum_by_at_most_its_clip(monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        Entropy, "add_noise", lambda _, sums, std: seen.append((sums[0].clone(), std))
+    )
+    extreme = Outcome(["a"], dict.fromkeys(("open", "neurotic", "agreeable"), 5), 1e9)
+    for extra in ([], [extreme]):
+        Personaliser.fit([*outcomes(50), *extra], ["a", "b"], 2.0)
+    (without, std), (within, _) = seen
+    assert float((within - without).norm()) == pytest.approx(std / 2)
