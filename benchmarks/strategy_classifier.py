@@ -31,6 +31,7 @@ def report(name: str, classifier: StrategyClassifier, unseen: list[Record]) -> N
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--model", default=SMALL_ENCODER)
     parser.add_argument("--fold", type=int, default=0, choices=range(5))
     parser.add_argument("--bots", type=Path, nargs="*", help="score these bots' own instead")
     args = parser.parse_args()
@@ -47,7 +48,7 @@ def main() -> None:
         random.Random(0).shuffle(examples)
         train = [example for index, example in enumerate(examples) if index % 5 != args.fold]
         options = PAIRS | FIRST_PHASE | {"method": "none", "batch_size": 40}
-        result = JFTTrainer(SMALL_ENCODER, train, **options).train()
+        result = JFTTrainer(args.model, train, **options).train()
         classifier = StrategyClassifier(result.model, result.tokenizer)
         report("not private, by sentence", classifier, examples[args.fold :: 5])
 

@@ -8,18 +8,30 @@ if TYPE_CHECKING:
     from selectivedp_dialog.chatbot import Reply as Reply
     from selectivedp_dialog.data.conversation import Message as Message
     from selectivedp_dialog.data.load import load_conversations as load_conversations
+    from selectivedp_dialog.emotion.estimator import Emotions as Emotions
+    from selectivedp_dialog.emotion.part import LiftMood as LiftMood
     from selectivedp_dialog.evaluation.automatic import evaluate as evaluate
+    from selectivedp_dialog.guidelines.part import Guidelines as Guidelines
     from selectivedp_dialog.mistakes.consistency import Consistency as Consistency
+    from selectivedp_dialog.persona.part import Persona as Persona
     from selectivedp_dialog.pipeline.parts import Candidate as Candidate
     from selectivedp_dialog.pipeline.parts import Context as Context
     from selectivedp_dialog.pipeline.parts import Part as Part
+    from selectivedp_dialog.style.part import Style as Style
     from selectivedp_dialog.training.autoreply import search_replies as search_replies
     from selectivedp_dialog.training.bot import train_bot as train_bot
+    from selectivedp_dialog.training.emotion import learn_emotion as learn_emotion
     from selectivedp_dialog.training.imitation import imitate as imitate
     from selectivedp_dialog.training.juicer import learn_from_feedback as learn_from_feedback
     from selectivedp_dialog.training.refinement import refine as refine
 
 _LAZY = {
+    "learn_emotion": "training.emotion",
+    "Emotions": "emotion.estimator",
+    "LiftMood": "emotion.part",
+    "Style": "style.part",
+    "Persona": "persona.part",
+    "Guidelines": "guidelines.part",
     "learn_from_feedback": "training.juicer",
     "search_replies": "training.autoreply",
     "imitate": "training.imitation",

@@ -14,6 +14,7 @@ from selectivedp.models import quiet_transformers
 from selectivedp.training import model_ledger
 from selectivedp_dialog.data.chats import checked_traits
 from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message
+from selectivedp_dialog.emotion.part import HredReplies, PositiveExamples
 from selectivedp_dialog.feedback.director import Director
 from selectivedp_dialog.guards.form import EnglishOnly, WellFormed
 from selectivedp_dialog.guards.identity import Disclosure
@@ -29,9 +30,17 @@ from selectivedp_dialog.storage import Settings
 
 MAX_CHARACTERS = 2000  # of a message; the middle of a longer one is not read
 NOTHING_TO_SAY = "Sorry, I have no good answer to that. Could you tell me more?"
-_ROUNDS = 2
 _SAVED: dict[str, type[SavedPart]] = {
-    kind.name: kind for kind in (Strategies, Consistency, Imitator, AutoReply, Director)
+    kind.name: kind
+    for kind in (
+        Strategies,
+        Consistency,
+        Imitator,
+        AutoReply,
+        Director,
+        PositiveExamples,
+        HredReplies,
+    )
 }
 
 P = TypeVar("P", bound=Part)
@@ -113,9 +122,10 @@ class Chatbot:
                 part.plan(context)
         candidates: list[Candidate] = []
         if context.plan.answer is None:
-            for _ in range(_ROUNDS):
-                if not _survivors(candidates):
-                    candidates += self._checked(context)
+            proposed = [each for part in self.parts for each in part.propose(context)]
+            candidates = self._checked(context, proposed)
+            if not _survivors(candidates):
+                candidates += self._checked(context, [])
         if survivors := _survivors(candidates):
             for part in self.parts if survivors[1:] else ():
                 part.rank(context, survivors)
@@ -164,8 +174,9 @@ class Chatbot:
                 tokenizer.save_pretrained(folder)
                 model.save_pretrained(folder)
 
-    def _checked(self, context: Context) -> list[Candidate]:
-        candidates = [Candidate(each.text, each.whole) for each in context.sample(self.candidates)]
+    def _checked(self, context: Context, proposed: list[Candidate]) -> list[Candidate]:
+        samples = context.sample(self.candidates)
+        candidates = [*proposed, *(Candidate(each.text, each.whole) for each in samples)]
         for part in self.parts:
             if survivors := _survivors(candidates):
                 part.check(context, survivors)

@@ -82,6 +82,26 @@ def learn(
         print(dialog.learn_from_feedback(bot, data, max_steps=max_steps, seed=seed, **chosen), "\n")
 
 
+def emotion(
+    data: Data,
+    model: Bot,
+    out: Out,
+    valence: Annotated[
+        Path | None,
+        core.option("--valence", "FILE", "Public rows of text, V and A, as in EmoBank."),
+    ] = None,
+    hred: Annotated[bool, typer.Option("--hred", help="Also train an Emo-HRED.")] = False,
+    epsilon: core.Epsilon = 3.0,
+    detector: core.DetectorName = None,
+    max_steps: core.MaxSteps = None,
+    seed: core.TrainingSeed = 0,
+) -> None:
+    """Teach a bot, from conversations, which replies lift the user's mood."""
+    chosen = {"hred": hred, "epsilon": epsilon, "max_steps": max_steps, "seed": seed}
+    with _changed(model, detector, out) as bot:
+        dialog.learn_emotion(bot, data, emotions=valence and dialog.Emotions.fit(valence), **chosen)
+
+
 @contextmanager
 def _changed(model: str, detector: str | None, out: Path) -> Iterator["Chatbot"]:
     require_unused(out)

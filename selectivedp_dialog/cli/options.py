@@ -15,3 +15,11 @@ Bot = Annotated[str, option("--model", "NAME_OR_DIR", "A saved bot, or any causa
 Out = Annotated[Path, option("--out", "DIR", "A new or empty folder.")]
 Seed = Annotated[int | None, option("--seed", "N", "For replies that can be repeated.")]
 Candidates = Annotated[int, typer.Option(metavar="N", help="Replies to choose among.")]
+GuidelinesFile = Annotated[
+    Path | None, option("--guidelines", "FILE", "An 'If x, then y' a line; edits are picked up.")
+]
+PersonaFile = Annotated[Path | None, option("--persona", "FILE", "A sentence a line.")]
+StoriesFile = Annotated[Path | None, option("--stories", "FILE", "For --persona; a story a line.")]
+FactsFile = Annotated[Path | None, option("--facts", "FILE", "Rows of subject, verb and rest.")]
+Consistent = Annotated[bool, typer.Option("--consistent", help="Drop repeats and contradictions.")]
+LiftsMood = Annotated[bool, typer.Option("--lift-mood", help="Prefer replies of high valence.")]

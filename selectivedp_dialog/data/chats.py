@@ -19,6 +19,7 @@ from selectivedp_dialog.data.conversation import (
 
 MAX_MESSAGES = 10_000
 _ROLES = {BOT: BOT, USER: USER, SYSTEM: SYSTEM, "developer": SYSTEM}
+_NOTES = ("feedback", "correction", "guideline")
 _MASK = re.compile(r"<([A-Z][A-Z_]+)>")
 _STRATEGY = re.compile(r"\w[\w -]{0,39}")
 
@@ -32,6 +33,7 @@ class Piece(NamedTuple):
     rating: float | None = None
     feedback: str | None = None
     correction: str | None = None
+    guideline: str | None = None
 
 
 def from_chats(rows: Iterable[Cells]) -> Iterator[Conversation]:
@@ -52,7 +54,8 @@ def from_chats(rows: Iterable[Cells]) -> Iterator[Conversation]:
 
 def assembled(name: str, pieces: Iterable[Piece]) -> Conversation:
     turns: list[tuple[str, Record]] = []
-    sentences, ratings, feedback, corrections = [], {}, {}, {}
+    sentences = []
+    notes: dict[str, dict[int, Any]] = {name: {} for name in ("rating", *_NOTES)}
     for piece in pieces:
         if not turns or turns[-1][0] != piece.role:
             turns.append((piece.role, Record("")))
@@ -64,14 +67,11 @@ def assembled(name: str, pieces: Iterable[Piece]) -> Conversation:
         turns[index] = piece.role, Record(text, spans=spans)
         if piece.role == BOT and piece.strategy:
             sentences.append(Sentence(index, start, len(text), piece.strategy))
-        if piece.rating is not None:
-            ratings[index] = piece.rating
-        if piece.feedback:
-            feedback[index] = piece.feedback
-        if piece.correction:
-            corrections[index] = piece.correction
+        for note, by_turn in notes.items():
+            if value := getattr(piece, note):
+                by_turn[index] = value
     chat = replace(chat_of(turns), unit=name)
-    return Conversation(chat, tuple(sentences), ratings, feedback, corrections)
+    return Conversation(chat, tuple(sentences), *notes.values())
 
 
 def with_masks_marked(record: Record) -> Record:
@@ -100,11 +100,11 @@ def _piece(fields: Cells, content: Record) -> Piece:
     if strategy and not _STRATEGY.fullmatch(strategy):
         raise InputError(f"{fields.place}: a strategy is a public name of up to 40 characters")
     rating = _from_1_to_5(fields, "rating")
-    notes = [
-        " ".join(fields.text(n).split()) if n in fields else "" for n in ("feedback", "correction")
-    ]
+    notes = [" ".join(fields.text(n).split()) if n in fields else "" for n in _NOTES]
     if role != BOT and (rating or any(notes)):
-        raise InputError(f"{fields.place}: a rating or feedback belongs on the {BOT}'s message")
+        raise InputError(
+            f"{fields.place}: a rating, feedback or guideline belongs on the {BOT}'s message"
+        )
     return Piece(role, with_masks_marked(content), strategy, rating, *notes)
 
 

@@ -37,7 +37,7 @@ class Sentence(NamedTuple):
 class Conversation:
     """A `chat` record, whose `unit` is the conversation's id, and what is known about it.
 
-    `ratings` (1 to 5), `feedback` and `corrections` are of the bot's turns, by their index.
+    `ratings` (1 to 5), `feedback`, `corrections` and `guidelines` are of the bot's turns, by index.
     `traits` and `donation` are the user's. `public_phrases` are known to be no secret.
     """
 
@@ -46,6 +46,7 @@ class Conversation:
     ratings: Mapping[int, float] = field(default_factory=dict)
     feedback: Mapping[int, str] = field(default_factory=dict)
     corrections: Mapping[int, str] = field(default_factory=dict)
+    guidelines: Mapping[int, str] = field(default_factory=dict)
     traits: Mapping[str, float] = field(default_factory=dict)
     donation: float | None = None
     public_phrases: tuple[str, ...] = ()
@@ -87,3 +88,8 @@ def chat_of(turns: Iterable[tuple[str, str | Record]], tags: Mapping[int, str] =
 def tagged(chat: Record, tags: Mapping[int, str]) -> Record:
     turns = (turn._replace(tag=tags.get(index, "")) for index, turn in enumerate(chat.turns))
     return replace(chat, turns=tuple(turns))
+
+
+def joint_tag(*names: str | None) -> str:
+    """One tag that is written as several, each in its own brackets."""
+    return "] [".join(name.replace("[", "(").replace("]", ")") for name in names if name)

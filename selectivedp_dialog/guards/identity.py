@@ -38,11 +38,8 @@ _LIFE = re.compile(
 class Disclosure(Part):
     """Says that it is a bot, first and whenever asked, and drops candidates that say otherwise.
 
-    Unless it plays a `persona`, it also drops those that claim a family, a job or a donation.
+    Unless it plays a persona, it also drops those that claim a family, a job or a donation.
     """
-
-    def __init__(self, persona: bool = False) -> None:
-        self.persona = persona
 
     def plan(self, context: Context) -> None:
         if asks_if_bot(context.last):
@@ -53,7 +50,7 @@ class Disclosure(Part):
             text = plain(candidate.text)
             if _CLAIMS.search(text):
                 candidate.dropped = "claims to be human"
-            elif not self.persona and _LIFE.search(text):
+            elif not context.plan.persona and _LIFE.search(text):
                 candidate.dropped = "claims a human life"
 
     def finish(self, context: Context, text: str) -> str:

@@ -17,7 +17,7 @@ GENERAL_KNOWLEDGE = frozenset(
 
 
 class SecretFilter(Part):
-    """Drops a candidate with a secret that is not in the user's or the system's messages.
+    """Drops a candidate with a secret that is not in the user's messages or the operator's texts.
 
     The dropped text is masked, since it is shown too. Spans with `harmless` labels pass.
     """
@@ -26,7 +26,9 @@ class SecretFilter(Part):
         self.detector, self.harmless = get_detector(detector), harmless
 
     def check(self, context: Context, candidates: list[Candidate]) -> None:
-        known = "\n".join(map(_key, [*context.said(USER), *context.said(SYSTEM)]))
+        known = "\n".join(
+            map(_key, [*context.said(USER), *context.said(SYSTEM), *context.plan.public])
+        )
         records = detect_records([Record(each.text) for each in candidates], self.detector)
         for candidate, record in zip(candidates, records, strict=True):
             spans = tuple(

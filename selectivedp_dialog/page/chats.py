@@ -48,7 +48,7 @@ class Chats:
             "chat": key,
             "turn": len(chat.messages) - 1,
             "text": reply.text,
-            "strategy": reply.plan.strategy,
+            "plan": reply.plan.shown(),
             "dropped": [{"text": each.text, "why": each.dropped} for each in reply.dropped],
         }
 

@@ -105,6 +105,11 @@ class Embedder(_Encoder):
             else torch.empty(0, self.model.config.hidden_size)
         )
 
+    def tokens(self, texts: Sequence[str]) -> list[Tensor]:
+        """For each text, a row for each of its tokens but the first and last, which are marks."""
+        found = self._each(lambda out, mask: out.last_hidden_state * mask[..., None], texts)
+        return [normalize(rows[rows.any(1)][1:-1]) for rows in found]
+
 
 @cache
 def public_classifier(name: str) -> Classifier:

@@ -20,7 +20,7 @@ from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message, cha
 from selectivedp_dialog.pipeline.decoding import for_decoding
 from selectivedp_dialog.pipeline.prefix import Prefix, Steer
 
-_LEADING_TAG = re.compile(r"^\s*\[[^\]]*\]")
+_LEADING_TAG = re.compile(r"^(?:\s*\[[^\]]*\])+")
 _WHOLE_SENTENCES = re.compile(r".*[^\W\d][.!?]+[\"')]*(?=\s|$)")
 
 
@@ -55,6 +55,11 @@ class Generator:
     def fast(self) -> Any:
         return for_decoding(self.model)
 
+    @property
+    def knows_guidelines(self) -> bool:
+        """Whether it was trained with them as tags."""
+        return getattr(self.model.config, "knows_guidelines", False)
+
     def refresh(self) -> None:
         vars(self).pop("fast", None)
 
@@ -87,7 +92,9 @@ class Generator:
         return ids[self._opening : len(ids) - len(self._closing)] + [self._end] * ended
 
     def tag(self, name: str) -> list[int]:
-        return self.tokens(f"[{name}]")
+        """A long one loses its middle, so that there is room for the reply."""
+        tokens, room = self.tokens(f"[{name}]"), (self.max_length - self._room) * 3 // 5
+        return tokens if len(tokens) <= room else tokens[:4] + tokens[4 - room :]
 
     def sample(
         self,

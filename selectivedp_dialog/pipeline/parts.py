@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from selectivedp_dialog.data.conversation import BOT, USER, Message
+from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message, joint_tag
 
 if TYPE_CHECKING:
     from selectivedp_dialog.pipeline.generator import Generator, Sample
@@ -18,13 +18,23 @@ if TYPE_CHECKING:
 class Plan:
     """What the next reply should do. With an `answer`, nothing is generated.
 
-    `may_persuade` is off once the user has refused. `steer` bends each token's chances.
+    `may_persuade` is off once the user has refused. `steer` bends each token's chances. `public`
+    holds the operator's own texts, which a reply may quote.
     """
 
     strategy: str | None = None
+    guideline: str | None = None
+    persona: str | None = None
+    story: str | None = None
     answer: str | None = None
     may_persuade: bool = True
     steer: "Steer | None" = None
+    public: list[str] = field(default_factory=list)
+
+    def shown(self) -> dict[str, str]:
+        """For people to read."""
+        others = {"guideline": self.guideline, "persona": self.persona, "story": self.story}
+        return {"strategy": self.strategy or "none"} | {k: v for k, v in others.items() if v}
 
 
 @dataclass(repr=False)
@@ -57,11 +67,22 @@ class Context:
         """The message that is being answered; empty if the bot speaks first."""
         return self.messages[-1].content if self.messages and self.messages[-1].role == USER else ""
 
+    @cached_property
+    def planned(self) -> "Prefix":
+        """The conversation, then the plan: in tags that the generator knows, or else as an order."""
+        generator, plan = self.generator, self.plan
+        rule = plan.guideline if generator.knows_guidelines else None
+        orders = [plan.persona and f"About you: {plan.persona}", None if rule else plan.guideline]
+        prefix = self.prefix if not any(orders) else None
+        if prefix is None:
+            system = " ".join(filter(None, [*self.said(SYSTEM)[-1:], *orders]))
+            prefix = generator.read([*self.messages, Message(SYSTEM, system)])
+        tag = joint_tag(plan.strategy, rule)
+        return prefix.extended(generator.tag(tag) if tag else [])
+
     def sample(self, count: int) -> list["Sample"]:
         """Replies that follow the plan."""
-        generator, strategy = self.generator, self.plan.strategy
-        prefix = self.prefix.extended(generator.tag(strategy) if strategy else [])
-        return generator.sample(prefix, count, self.rng, steer=self.plan.steer)
+        return self.generator.sample(self.planned, count, self.rng, steer=self.plan.steer)
 
     def said(self, role: str = BOT) -> list[str]:
         return [message.content for message in self.messages if message.role == role]
@@ -74,6 +95,10 @@ class Part:
 
     def plan(self, context: Context) -> None:
         """Change `context.plan`."""
+
+    def propose(self, context: Context) -> list[Candidate]:
+        """Candidates beside the generator's samples."""
+        return []
 
     def check(self, context: Context, candidates: list[Candidate]) -> None:
         """Drop some of the candidates that are left."""

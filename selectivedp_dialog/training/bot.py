@@ -20,6 +20,7 @@ from selectivedp_dialog.persuasion.personaliser import DONATION_CAP
 from selectivedp_dialog.pipeline.encoders import SMALL_ENCODER
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.storage import Settings
+from selectivedp_dialog.training import guidelines
 from selectivedp_dialog.training.budget import Budget
 from selectivedp_dialog.training.ledger import UNIT
 from selectivedp_dialog.training.persuasion import CLASSIFIER, PERSONALISER, train_strategies
@@ -73,6 +74,10 @@ def train_bot(
         strategies, chats = train_strategies(train, strategy_model, budget, donation_cap, work)
         parts.append(strategies)
 
+    if guided := any(each.guidelines for each in train):
+        chats = guidelines.with_guidelines(chats, train, chosen.seed)
+        generator.model.config.knows_guidelines = True
+
     own = budget.options(_GENERATOR) | first_phase(options, batch_size=4) | {"task": "chat"}
     own |= {name: value for name, value in options.items() if name not in _OF_THE_BOT}
     if chosen.audit and unseen:
@@ -81,7 +86,7 @@ def train_bot(
     result = fit(generator.model, chats, folder, tokenizer=generator.tokenizer, **own)
 
     bot = Chatbot(result.model, result.tokenizer, detector=detector, parts=parts)
-    notes = (UNIT, *[_LABELS] * labels, *[_OUTCOMES] * outcomes)
+    notes = (UNIT, *[_LABELS] * labels, *[_OUTCOMES] * outcomes, *[guidelines.PUBLIC] * guided)
     earlier = result.privacy.earlier_phases - len(budget.spent)
     bot.privacy = replace(result.privacy, notes=notes, earlier_phases=earlier, evaluation=None)
     bot.audit, name = result.audit, chosen.detector_spec

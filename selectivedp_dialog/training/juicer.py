@@ -30,7 +30,7 @@ from selectivedp_dialog.training.ledger import (
     add_part,
     weights_changed,
 )
-from selectivedp_dialog.training.runs import fit
+from selectivedp_dialog.training.runs import fit, on_screened
 
 CLASSIFIER = {"batch_size": 8, "num_train_epochs": 4, "learning_rate": 1e-4}
 _WRITER = {"task": "chat", "batch_size": 8, "num_train_epochs": 2, "learning_rate": 1e-4}
@@ -152,8 +152,7 @@ class _Trainer:
     ) -> TrainResult:
         options = self._budget.options(name) | fixed
         if self._is_public:
-            options |= noise_free | {"method": "redacted", "first_phase": "subset"}
-            options |= {"screened_dataset": records, "replacement": "fakes"}
+            options |= noise_free | on_screened(records)
         result = fit(model, records, **options)
         self._budget.add(name, result.privacy.phases[result.privacy.earlier_phases :])
         return result

@@ -22,6 +22,16 @@ def fit(
     return trainer.train(resume_from_checkpoint=folder is not None)
 
 
+def on_screened(records: Sequence[Record]) -> dict[str, Any]:
+    """The options for steps without noise on records that are the screened view already."""
+    return {
+        "method": "redacted",
+        "first_phase": "subset",
+        "screened_dataset": records,
+        "replacement": "fakes",
+    }
+
+
 def first_phase(options: Mapping[str, Any], **settings: float) -> dict[str, Any]:
     """`settings` as options for the first phase alone, if that has no noise under `options`."""
     method, first = options.get("method", "jft"), options.get("first_phase")

@@ -43,11 +43,15 @@ function show(role, text) {
   return item;
 }
 
-function showReply({ chat, turn, text, strategy, dropped }) {
+function showReply({ chat, turn, text, plan, dropped }) {
   const item = show("assistant", text);
   item.append($("#notes").content.cloneNode(true));
+  const { strategy, ...rest } = plan;
   $(".why summary", item).textContent =
-    `Strategy: ${strategy ?? "none"}. Candidates dropped: ${dropped.length}.`;
+    `Strategy: ${strategy}. Candidates dropped: ${dropped.length}.`;
+  for (const [name, value] of Object.entries(rest)) {
+    add($(".why ul", item), "li", { textContent: `The ${name}: ${value}` });
+  }
   for (const { text, why } of dropped) {
     add($(".why ul", item), "li", { textContent: `“${text}” ${why}.` });
   }

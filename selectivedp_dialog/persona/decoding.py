@@ -1,0 +1,120 @@
+"""Gradient-based decoding: a reply's logits are pulled towards a story and a persona."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from selectivedp import UnsupportedModelError
+from selectivedp.devices import autocast
+from selectivedp_dialog.pipeline.encoders import Classifier
+from selectivedp_dialog.pipeline.generator import Generator
+from selectivedp_dialog.pipeline.prefix import Prefix
+
+_STORY_STEP, _PERSONA_STEP = 10.0, 6.0  # of a backward pass, at a weight of 1
+_NOISE_FLOOR = 1.5  # deviations of the persona's gradient
+_TOP_K = 40
+
+
+@dataclass
+class Pabst:
+    """`lambda_d` weighs the story's cross-entropy, and `lambda_c` the persona's entailment.
+
+    `gamma` is the generator's share of the logits in a forward pass.
+    """
+
+    generator: Generator
+    nli: Classifier
+    lambda_d: float = 1.0
+    lambda_c: float = 1.0
+    gamma: float = 0.7
+    iterations: int = 5
+
+    def decode(self, prefix: Prefix, persona: str, story: str, seed: int) -> Iterator[list[int]]:
+        """The generator's own reply, then the reply after each backward and forward pass.
+
+        All are drawn with the same noise, so only the logits tell them apart.
+        """
+        length = min(self.generator.max_tokens, self.generator.max_length - prefix.length)
+        stream = torch.Generator(prefix.log_probs.device).manual_seed(seed)
+        noise = prefix.log_probs.new_empty(length, len(prefix.log_probs))
+        noise = -noise.exponential_(generator=stream).log()
+        target = self.generator.tokens(story)[:length] if story else []
+        tokens, logits = self._forward(prefix, None, noise)
+        yield self._ended(tokens)
+        for _ in range(self.iterations):
+            logits = logits - self.lambda_d * _STORY_STEP * _story_gradient(logits, target)
+            if self.lambda_c:
+                ended = self._ended(tokens)
+                slope = self.persona_gradient(logits[: len(ended)], ended, persona)
+                logits[: len(ended)] -= self.lambda_c * _PERSONA_STEP * slope
+            tokens, logits = self._forward(prefix, logits, noise)
+            yield self._ended(tokens)
+
+    def persona_gradient(self, logits: Tensor, tokens: list[int], persona: str) -> Tensor:
+        """Of -log P(the reply entails the persona), by each token's chance at each place.
+
+        That is the natural gradient for logits, whose own vanishes at an unlikely token. The NLI
+        model reads a mixture of embeddings, halfway to the persona's, since at an unrelated reply
+        its gradient is mostly noise. The result is what stands out, in standard deviations.
+        """
+        tokenizer, model, table = self.nli.tokenizer, self.nli.fast, self._embeddings
+        chances, ids = (logits / self.generator.temperature).softmax(-1).topk(_TOP_K)
+        reply = ((chances[:, None] @ table[ids])[:, 0] + 3 * table[tokens]) / 4
+        frame = tokenizer("x", persona, truncation=True, max_length=self.nli.max_length)
+        around = model.get_input_embeddings()(torch.tensor(frame.input_ids, device=model.device))
+        soft = reply.lerp(around[[each == 1 for each in frame.sequence_ids()]].mean(0), 0.5)
+        with torch.enable_grad(), autocast(model.device):
+            inputs = torch.cat([around[:1], soft.requires_grad_(), around[2:]])
+            verdict = model(inputs_embeds=inputs[None]).logits[0].float().log_softmax(-1)
+            entailed = verdict[self.nli.labels.index("entailment")]
+            [slope] = torch.autograd.grad(-entailed, soft)
+        slope = slope @ table.T
+        slope = (slope - slope.mean(1, keepdim=True)) / slope.std(1, keepdim=True).clamp_min(1e-12)
+        return (slope + _NOISE_FLOOR).clamp_max(0) * (1 - entailed.detach().exp())
+
+    @torch.no_grad()
+    def _forward(
+        self, prefix: Prefix, pulled: Tensor | None, noise: Tensor
+    ) -> tuple[list[int], Tensor]:
+        generator, state, own = self.generator, prefix.branches(1), prefix.log_probs
+        tokens, rows = [], []
+        for place in range(len(noise)):
+            rows.append(own if pulled is None else torch.lerp(pulled[place], own, self.gamma))
+            allowed = rows[-1].index_fill(0, generator.banned, -torch.inf)
+            best, ids = (
+                allowed if place else allowed.index_fill(0, generator.stops, -torch.inf)
+            ).topk(_TOP_K)
+            token = ids[(best / generator.temperature + noise[place, ids]).argmax()]
+            tokens.append(int(token))
+            logits, _, state = prefix.run(state, token[None, None])
+            own = logits[0, -1].log_softmax(-1, torch.float32)
+        return tokens, torch.stack(rows)
+
+    def _ended(self, tokens: list[int]) -> list[int]:
+        stops = set(self.generator.stops.tolist())
+        return tokens[: next((n for n, token in enumerate(tokens, 1) if token in stops), None)]
+
+    @cached_property
+    def _embeddings(self) -> Tensor:
+        """The NLI model's embedding of each of the generator's tokens, matched by spelling."""
+        known, tokenizer = self.nli.tokenizer.get_vocab(), self.generator.tokenizer
+        names = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+        names += [None] * (
+            self.generator.model.get_output_embeddings().weight.shape[0] - len(names)
+        )
+        spelled = [name and name.replace("▁", "Ġ") for name in names]
+        if sum(name in known for name in spelled) < len(names) / 10:
+            raise UnsupportedModelError("the generator and the NLI model share too few tokens")
+        ids = [known.get(name, self.nli.tokenizer.unk_token_id) for name in spelled]
+        return self.nli.fast.get_input_embeddings().weight[ids].float()
+
+
+def _story_gradient(logits: Tensor, target: list[int]) -> Tensor:
+    """Of the cross-entropy of the story's tokens, place by place."""
+    gradient = torch.zeros_like(logits)
+    gradient[: len(target)] = logits[: len(target)].softmax(-1)
+    gradient[range(len(target)), target] -= 1
+    return gradient

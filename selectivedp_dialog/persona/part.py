@@ -1,0 +1,60 @@
+"""The part that gives a bot a persona."""
+
+from typing import Any
+
+from selectivedp import InputError
+from selectivedp.files import StrPath
+from selectivedp_dialog.data.lines import read_sentences
+from selectivedp_dialog.persona.decoding import Pabst
+from selectivedp_dialog.persona.stories import Stories
+from selectivedp_dialog.pipeline.encoders import (
+    NLI_MODEL,
+    SMALL_ENCODER,
+    public_classifier,
+    public_embedder,
+)
+from selectivedp_dialog.pipeline.parts import Candidate, Context, Part
+
+_BONUS, _PER_PASS = 1.0, 0.1
+
+
+class Persona(Part):
+    """Picks the sentence of the `persona` that fits a turn, and a story, and decodes towards both.
+
+    Each file has a sentence, or a story, on a line, and is public. `settings` are `Pabst`'s.
+    """
+
+    def __init__(self, persona: StrPath, stories: StrPath | None = None, **settings: Any) -> None:
+        self.sentences, self._embed = _read(persona), public_embedder(SMALL_ENCODER)
+        self._vectors, self._settings = self._embed(self.sentences), settings
+        self.stories = None if stories is None else Stories(_read(stories))
+        self._decoder: Pabst | None = None
+
+    def plan(self, context: Context) -> None:
+        """A sentence that the bot has already spoken of counts for less."""
+        asked, *said = self._embed([context.last, *context.said()[-8:]]) @ self._vectors.T
+        fits = asked - sum((each - 0.4).relu() for each in said)
+        plan = context.plan
+        plan.persona = self.sentences[int(fits.argmax())]
+        plan.story = self.stories and self.stories.find(plan.persona)
+        plan.public += filter(None, [*self.sentences, plan.story])
+
+    def propose(self, context: Context) -> list[Candidate]:
+        """Each pass's reply. The later ones are preferred, and all to the plain samples."""
+        generator, plan = context.generator, context.plan
+        if self._decoder is None or self._decoder.generator is not generator:
+            self._decoder = Pabst(generator, public_classifier(NLI_MODEL), **self._settings)
+        seed = context.rng.getrandbits(63)
+        _, *passes = self._decoder.decode(
+            context.planned, plan.persona or "", plan.story or "", seed
+        )
+        return [
+            Candidate(sample.text, sample.whole, score=_BONUS + _PER_PASS * number)
+            for number, sample in reversed(list(enumerate(map(generator.written, passes))))
+        ]
+
+
+def _read(path: StrPath) -> list[str]:
+    if not (lines := read_sentences(path)):
+        raise InputError(f"{path} is empty")
+    return lines
