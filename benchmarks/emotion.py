@@ -24,6 +24,7 @@ from selectivedp_dialog.emotion.hred import with_emotions
 from selectivedp_dialog.evaluation.agreement import mean_by_item
 from selectivedp_dialog.training.emotion import FINE_TUNING, new_hred
 
+BOTH = ("user", "assistant")  # in these corpora either speaker may be the responder
 SENTIMENT = {"negative": -1, "neutral": 0, "positive": 1}
 
 
@@ -136,7 +137,10 @@ def main() -> None:
         print(name, "valence r = {:.2f}, arousal r = {:.2f}".format(*found))
 
     (train, labelled), (dev, _) = meld(args.data, "train"), meld(args.data, "dev")
-    examples, queries = Examples(triples(train), emotions), [each.query for each in triples(dev)]
+    examples, queries = (
+        Examples(triples(train, BOTH), emotions),
+        [each.query for each in triples(dev, BOTH)],
+    )
     gains = torch.tensor(labelled)[
         torch.tensor([examples.select(queries, alone) for alone in (True, False)])
     ]
@@ -146,11 +150,16 @@ def main() -> None:
         strict=True,
     ):
         print(
-            f"Labelled gain {name}, {len(queries)} queries: {mean_by_item(values[:, None].tolist()):+.2f}",
+            f"Labelled gain {name}, {len(queries)} queries:",
+            format(mean_by_item(values[:, None].tolist()), "+.2f"),
             flush=True,
         )
-    held_out = Examples(triples(dev), emotions).positive_corpus(dev)  # no response is a trained one
-    hreds(small_talk(args.data), examples.positive_corpus(train), held_out, emotions, args.seeds)
+    held_out = Examples(triples(dev, BOTH), emotions).positive_corpus(
+        dev, BOTH
+    )  # no response is a trained one
+    hreds(
+        small_talk(args.data), examples.positive_corpus(train, BOTH), held_out, emotions, args.seeds
+    )
 
 
 if __name__ == "__main__":

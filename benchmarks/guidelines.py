@@ -118,14 +118,10 @@ def retrieval(data: Path) -> None:
             for row, stranger in zip(examples, strangers, strict=False)
             for other in (row, stranger)
         ]
-        print(
-            f"Past the threshold: {fmean(fired[::2]):.0%} of own rules, {fmean(fired[1::2]):.0%} of random"
-        )
+        print(f"Used: {fmean(fired[::2]):.0%} of own rules, {fmean(fired[1::2]):.0%} of random")
     features, labels = swapped(rows(data, "dialguide_safety_valid")[:200])
     passed = features @ torch.tensor(verifier.WEIGHTS) + verifier.BIAS > 0
-    print(
-        f"Verifier, own against swapped rules: {(passed == torch.tensor(labels)).float().mean():.1%}"
-    )
+    print(f"Verifier, own or swapped: {(passed == torch.tensor(labels)).float().mean():.1%}")
 
 
 def following(data: Path, count: int) -> None:
@@ -168,6 +164,7 @@ def speed(data: Path) -> None:
         for extra in ("", " again", " today", " at last")
         for text in texts
     ]
+    assert len(distinct) >= 10_000
     with tempfile.TemporaryDirectory() as folder:
         for count in (100, 10_000):
             path, times = Path(folder, "rules.txt"), []
@@ -178,9 +175,7 @@ def speed(data: Path) -> None:
                 start = time.perf_counter()
                 part.find(row["context"])
                 times.append(1000 * (time.perf_counter() - start))
-            print(
-                f"{len(distinct[:count]):,} rules: {loading:.1f} s to load, {median(times):.0f} ms to find one"
-            )
+            print(f"{count:,} rules: {loading:.1f} s to load, {median(times):.0f} ms to find one")
 
 
 def main() -> None:

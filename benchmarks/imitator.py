@@ -1,4 +1,4 @@
-"""The imitator's accuracy on Refine and Imitate's demonstrations, two conversations held out a time."""
+"""The imitator's accuracy on Refine and Imitate's demonstrations, in five folds by conversation."""
 
 import argparse
 import ast

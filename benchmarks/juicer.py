@@ -47,7 +47,12 @@ def margins(bot: Chatbot, rows: list[dict], steer=None) -> list[float]:
 
 def retraining(data: Path, public_ratings: bool) -> None:
     """Each half of the errors is learned from, and the other scored."""
-    errors = rated_chats.free_text(data, "erroneous_train.jsonl")
+    errors, seen = [], {""}
+    for row in rated_chats.free_text(data, "erroneous_train.jsonl"):  # some texts recur
+        reply = row["messages"][-2]
+        if not (texts := {reply["content"], reply["correction"] or reply["content"]}) & seen:
+            errors.append(row)
+        seen |= texts
     fine, found = rated_chats.free_text(data, "dev.jsonl")[: len(errors) // 2], {}
     for half in (0, 1):
         bot, unseen = Chatbot("distilbert/distilgpt2"), errors[1 - half :: 2]
@@ -58,9 +63,8 @@ def retraining(data: Path, public_ratings: bool) -> None:
         if head := bot.part(Director):
             found.setdefault("with DIRECTOR", []).extend(margins(bot, unseen, head.steer))
     for name, values in found.items():
-        print(
-            f"| {name} | {len(values)} | {fmean(v > 0 for v in values):.1%} | {fmean(values):+.2f} |"
-        )
+        preferred = fmean(value > 0 for value in values)
+        print(f"| {name} | {len(values)} | {preferred:.1%} | {fmean(values):+.2f} |")
 
 
 def main() -> None:

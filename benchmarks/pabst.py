@@ -57,7 +57,8 @@ def main() -> None:
     ]
     chosen = random.Random(0).sample(dialogues(args.data)[args.tune :: 2], args.contexts)
     bot, stories, found = Chatbot("distilbert/distilgpt2", seed=0), Stories(told), {}
-    bot.generator.max_tokens = 30
+    if not args.time:
+        bot.generator.max_tokens = 30
     decoder = Pabst(bot.generator, public_classifier(NLI_MODEL))
     for seed, (persona, messages) in enumerate(chosen):
         with tempfile.TemporaryDirectory() as folder:
@@ -101,7 +102,8 @@ def main() -> None:
             map(math.exp, judge.log_chances("entailment", texts, [p.persona for p in plans]))
         )
         print(
-            f"| {name} | {distinct(texts, 2):.3f} | {math.exp(sum(losses) / sum(counts)):.1f} | {overlap:.0%} | {entailed:.0%} |",
+            f"| {name} | {distinct(texts, 2):.3f} | {math.exp(sum(losses) / sum(counts)):.1f}",
+            f"| {overlap:.0%} | {entailed:.0%} |",
             *texts[: 3 * args.tune],
         )
 

@@ -1,7 +1,7 @@
 """Seconds for a reply of 8 candidates of up to 30 tokens after 10 turns, beside transformers.
 
 The peer is `generate` with `num_return_sequences`, which reads the context for each candidate. It
-only samples, where a reply also plans, filters and ranks.
+runs in float32, as a model loads, and only samples, where a reply also plans, filters and ranks.
 """
 
 import argparse

@@ -59,7 +59,7 @@ def real(path: Path) -> None:
 
 
 def simulated(count: int) -> None:
-    """A user likes or dislikes three patterns, and rates ten wordings of a plan 1 to 5, with noise."""
+    """A user likes or dislikes three patterns, and rates ten wordings of a plan, with noise."""
     rng, people = random.Random(0), []
     for _ in range(count):
         taste, ratings = {name: rng.choice((-1, 1)) for name in rng.sample(TASTES, 3)}, []
@@ -96,9 +96,7 @@ def simulated(count: int) -> None:
             for taste, train, _ in people
             for name, sign in taste.items()
         ]
-        print(
-            f"After {size} ratings, {fmean(found):.0%} of planted rules are among the five weightiest."
-        )
+        print(f"After {size} ratings, {fmean(found):.0%} of planted rules are in the top five.")
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from selectivedp import InputError, PrivacyReport, TrainResult
+from selectivedp.accounting import Mechanism
 from selectivedp.attacks import Audit
 from selectivedp.detect import Detector, DetectorSpec, allowing, get_detector
 from selectivedp.files import StrPath, require_unused
@@ -26,7 +27,7 @@ from selectivedp_dialog.mistakes.imitator import Imitator
 from selectivedp_dialog.persuasion.planner import Strategies
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.pipeline.parts import Candidate, Context, Part, Plan, SavedPart
-from selectivedp_dialog.storage import Settings
+from selectivedp_dialog.storage import Settings, storable_name
 
 MAX_CHARACTERS = 2000  # of a message; the middle of a longer one is not read
 NOTHING_TO_SAY = "Sorry, I have no good answer to that. Could you tell me more?"
@@ -89,21 +90,23 @@ class Chatbot:
             raise InputError(f"candidates must be from 1 to 256, not {candidates}")
         folder = Path(model) if isinstance(model, str | Path) and Path(model).is_dir() else None
         self.settings = Settings.load(folder) if folder else Settings()
+        if detector is not None:
+            self.settings = replace(self.settings, detector=storable_name(detector))
         self.detector = with_public(detector or self._own_detector(), self.settings.public_phrases)
         self.generator = Generator(model, tokenizer)
         self.privacy: PrivacyReport | None = None
         self.audit: Audit | None = None
         if folder and (folder / "privacy.json").exists():
             self.privacy = PrivacyReport.load(folder)
-        from_hub = isinstance(model, str) and not folder
-        is_public = from_hub and not model_ledger(self.generator.model).entries
+        ledger = model_ledger(self.generator.model).entries
+        is_public = isinstance(model, str) and not folder and not ledger
         self.parts: list[Part] = [
             SecretFilter(self.detector, GENERAL_KNOWLEDGE if is_public else ()),
             Disclosure(),
             EnglishOnly(),
             Refusal(),
             WellFormed(),
-            *(_load_part(name, folder) for name in self.settings.parts if folder),
+            *(_load_part(name, folder, ledger) for name in self.settings.parts if folder),
             *parts,
         ]
         self.candidates, self._rng = candidates, random.Random(seed)
@@ -163,6 +166,13 @@ class Chatbot:
         """`save`, to a folder that is known to be free. The generator's weights arrive last."""
         model, tokenizer = self.generator.model, self.generator.tokenizer
         trained = [part for part in self.parts if isinstance(part, SavedPart)]
+        ledger = model_ledger(model).entries
+        if self.privacy and self.privacy.phases != ledger:
+            raise InputError("the generator has been trained since the bot's report was made")
+        if foreign := [part.name for part in trained if part.ledger != ledger[: len(part.ledger)]]:
+            raise InputError(
+                f"the part {foreign[0]} is another bot's, and not in this one's ledger"
+            )
         for part in trained:
             (folder / "parts" / part.name).mkdir(parents=True, exist_ok=True)
             part.save(folder / "parts" / part.name)
@@ -183,28 +193,28 @@ class Chatbot:
         return candidates
 
     def _own_detector(self) -> str:
-        """A name with a colon can read a file or import code, which a folder must not ask for."""
-        name = self.settings.detector
-        if not isinstance(name, str) or ":" in name:
+        if (name := storable_name(self.settings.detector)) is None:
             raise InputError("this bot was trained with a detector of your own; name it again")
         return "default" if name == "supplied" else name
 
 
 def with_public(detector: DetectorSpec, phrases: Sequence[str]) -> Detector:
     """The detector, less what it would mark within these phrases."""
-    return get_detector([detector, allowing(phrases)] if phrases else detector)
+    return get_detector([get_detector(detector), allowing(phrases)] if phrases else detector)
 
 
 def _survivors(candidates: list[Candidate]) -> list[Candidate]:
     return [candidate for candidate in candidates if not candidate.dropped]
 
 
-def _load_part(name: str, folder: Path) -> Part:
+def _load_part(name: str, folder: Path, ledger: tuple[Mechanism, ...]) -> Part:
     if name not in _SAVED:
         raise InputError(
             f"{folder} has a part that this version does not know; upgrade selectivedp"
         )
-    return _SAVED[name].load(folder / "parts" / name)
+    part = _SAVED[name].load(folder / "parts" / name)
+    part.ledger = ledger
+    return part
 
 
 def _message(given: Any, number: int) -> Message:

@@ -42,16 +42,16 @@ def evaluate(
         raise InputError("a study needs a second bot; name it with --against")
 
     from selectivedp_dialog.chatbot import Chatbot
-    from selectivedp_dialog.data.load import load_conversations, split
+    from selectivedp_dialog.data.load import as_in_training, load_conversations
     from selectivedp_dialog.evaluation import automatic
     from selectivedp_dialog.evaluation.items import create_study
 
     unseen = load_conversations(data)
     bots = {name: Chatbot(name, detector=detector, seed=seed) for name in (model, against) if name}
     if held_out:
-        unseen = split(unseen, bots[model].settings.holdout, bots[model].settings.seed)[1]
+        unseen = as_in_training(unseen, bots[model].settings)[1]
         if not unseen:
-            raise InputError(f"{model} was trained without --holdout")
+            raise InputError(f"{model} was not trained on {data} with --holdout")
     if study:
         create_study(study, bots, unseen, turns, seed)
         print(f"Wrote {study}. Collect ratings with: selectivedp-dialog serve --study {study}")

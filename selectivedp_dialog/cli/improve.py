@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -77,7 +77,11 @@ def learn(
     seed: core.TrainingSeed = 0,
 ) -> None:
     """Retrain a bot on ratings and written feedback, such as `serve` collects."""
-    chosen = {"epsilon": epsilon, "public_ratings": public_ratings, "director": director}
+    chosen: dict[str, Any] = {
+        "epsilon": epsilon,
+        "public_ratings": public_ratings,
+        "director": director,
+    }
     with _changed(model, detector, out) as bot:
         print(dialog.learn_from_feedback(bot, data, max_steps=max_steps, seed=seed, **chosen), "\n")
 
@@ -97,9 +101,15 @@ def emotion(
     seed: core.TrainingSeed = 0,
 ) -> None:
     """Teach a bot, from conversations, which replies lift the user's mood."""
-    chosen = {"hred": hred, "epsilon": epsilon, "max_steps": max_steps, "seed": seed}
+    emotions = dialog.Emotions.fit(valence) if valence else None
+    chosen: dict[str, Any] = {
+        "hred": hred,
+        "epsilon": epsilon,
+        "max_steps": max_steps,
+        "seed": seed,
+    }
     with _changed(model, detector, out) as bot:
-        dialog.learn_emotion(bot, data, emotions=valence and dialog.Emotions.fit(valence), **chosen)
+        dialog.learn_emotion(bot, data, emotions=emotions, **chosen)
 
 
 @contextmanager

@@ -46,7 +46,8 @@ def chat(
     pairs = (each.partition("=") for each in core.split_names(traits))
     known = checked_traits({name.strip(): value for name, _, value in pairs})
     bot = _bot(**given)
-    messages, typed = [], sys.stdin.isatty()
+    messages: list[Message] = []
+    typed = sys.stdin.isatty()
     lines = typer.get_text_stream("stdin", "utf-8-sig", "replace")
     with suppress(KeyboardInterrupt):
         while True:

@@ -9,6 +9,7 @@ from selectivedp import InputError, Span
 from selectivedp.records import Cells, Record, add_spans, shift_spans, split_turns
 from selectivedp_dialog.data.conversation import (
     BOT,
+    NO_STRATEGY,
     SYSTEM,
     TRAITS,
     USER,
@@ -47,6 +48,8 @@ def from_chats(rows: Iterable[Cells]) -> Iterator[Conversation]:
             _piece(Cells.of(f"{row.place}, message {n}", fields), content)
             for n, (fields, (_, content)) in pairs
         ]
+        if any(piece.strategy for piece in pieces):
+            pieces = [piece._replace(strategy=piece.strategy or NO_STRATEGY) for piece in pieces]
         name = f"id {row.name('id')}" if row.get("id") is not None else f"row {number}"
         traits = read_traits(Cells.of(row.place, row.nested("traits") or {}))
         yield replace(assembled(name, pieces), traits=traits, donation=row.number("donation"))
@@ -71,7 +74,8 @@ def assembled(name: str, pieces: Iterable[Piece]) -> Conversation:
             if value := getattr(piece, note):
                 by_turn[index] = value
     chat = replace(chat_of(turns), unit=name)
-    return Conversation(chat, tuple(sentences), *notes.values())
+    ratings, feedback, corrections, guidelines = notes.values()
+    return Conversation(chat, tuple(sentences), ratings, feedback, corrections, guidelines)
 
 
 def with_masks_marked(record: Record) -> Record:

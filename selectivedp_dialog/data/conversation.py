@@ -8,6 +8,7 @@ from selectivedp import Span
 from selectivedp.records import Record, join_turns, shift_spans
 
 BOT, USER, SYSTEM = "assistant", "user", "system"
+NO_STRATEGY = "none"
 TRAITS = ("extrovert", "agreeable", "conscientious", "neurotic", "open")  # each from 1 to 5
 
 
@@ -64,9 +65,12 @@ class Conversation:
         return "".join(self.chat.text[each.start : each.end] for each in own)
 
     def verdicts(self) -> dict[int, bool]:
-        """Whether each rated turn is good: 4 or more is, and 2 or less, or a correction, is not."""
+        """Whether each rated turn is good: 4 or more is, and 2 or less is not.
+
+        Without such a rating, a complaint or a correction makes it bad.
+        """
         rated = {turn: score >= 4 for turn, score in self.ratings.items() if not 2 < score < 4}
-        return dict.fromkeys(self.corrections, False) | rated
+        return dict.fromkeys([*self.feedback, *self.corrections], False) | rated
 
     def content(self, turn: int, start: int = 0, end: int | None = None) -> Record:
         """A turn's text, or a stretch of it, with its spans."""

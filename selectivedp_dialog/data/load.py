@@ -1,6 +1,7 @@
 """From a file, a folder or a dataset to conversations."""
 
 import os
+import sys
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -11,6 +12,7 @@ from selectivedp.records import Cells, Source, read_table, split_units, unit_ind
 from selectivedp_dialog.data import persuasion_for_good
 from selectivedp_dialog.data.chats import from_chats
 from selectivedp_dialog.data.conversation import BOT, Conversation
+from selectivedp_dialog.storage import Settings
 
 FEEDBACK_FORMAT = 1
 
@@ -49,6 +51,22 @@ def split(
         for side in split_units(groups, holdout, seed)
     )
     return kept, unseen
+
+
+def as_in_training(
+    source: Source, settings: Settings
+) -> tuple[list[Conversation], list[Conversation]]:
+    """`split` as a bot's training did. A corpus of another size is another, and is kept whole."""
+    corpus = load_conversations(source)
+    return split(corpus, settings.holdout * (count_units(corpus) == settings.units), settings.seed)
+
+
+def to_learn_from(source: Source, settings: Settings) -> list[Conversation]:
+    """What the bot's training held out stays unseen."""
+    kept, unseen = as_in_training(source, settings)
+    if unseen:
+        print(f"{len(unseen):,} conversations stay held out, as in training.", file=sys.stderr)
+    return kept
 
 
 def _feedback(folder: Path) -> list[Conversation]:

@@ -10,10 +10,9 @@ from pathlib import Path
 from selectivedp import InputError
 from selectivedp.records import Cells, Record, read_table
 from selectivedp_dialog.data.chats import Piece, assembled, read_traits
-from selectivedp_dialog.data.conversation import BOT, USER, Conversation
+from selectivedp_dialog.data.conversation import BOT, NO_STRATEGY, USER, Conversation
 
 _CHARITY = "Save the Children"
-NO_STRATEGY = "none"
 STRATEGIES = (
     "logical-appeal",
     "emotion-appeal",

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from selectivedp.detect import DetectorSpec, detect_records, with_screen
 from selectivedp.progress import progress_bar
@@ -10,7 +11,9 @@ from selectivedp.records import Record, split_turns
 from selectivedp.redact import Fakes, Masks, Replacer, redact_unit
 from selectivedp.training import filled
 from selectivedp_dialog.data.chats import with_masks_marked
-from selectivedp_dialog.data.conversation import USER, Conversation, chat_of
+from selectivedp_dialog.data.conversation import USER, Conversation, Message, chat_of
+
+_NOTES = ("feedback", "corrections", "guidelines")
 
 
 def detected(
@@ -43,14 +46,27 @@ def screened(
     return list(map(_apart, chats, conversations))
 
 
+def screened_at(
+    conversations: Sequence[Conversation],
+    places: Sequence[tuple[int, int]],
+    detector: DetectorSpec,
+    progress: bool = False,
+) -> list[list[Message]]:
+    """For each (conversation, turn), the screened messages up to and with that turn."""
+    used = sorted({index for index, _ in places})
+    views = screened([conversations[index] for index in used], detector, progress=progress)
+    messages = {index: view.messages() for index, view in zip(used, views, strict=True)}
+    return [messages[index][: turn + 1] for index, turn in places]
+
+
 def _redacted(chat: Record, seed: int, replacer: Replacer) -> Record:
     return redact_unit([chat], replacer, random.Random(seed))[0]
 
 
 def _together(conversation: Conversation) -> Record:
-    """Feedback and corrections are read as last messages, so that they share the chat's secrets."""
+    """Notes on turns are read as last messages, so that they share the chat's secrets."""
     turns = [(role.text, content) for role, content in split_turns(conversation.chat)]
-    notes = [*conversation.feedback.values(), *conversation.corrections.values()]
+    notes = (text for name in _NOTES for text in getattr(conversation, name).values())
     turns += [(USER, with_masks_marked(Record(text))) for text in notes]
     return replace(chat_of(turns), unit=conversation.chat.unit)
 
@@ -59,9 +75,6 @@ def _apart(chat: Record, original: Conversation) -> Conversation:
     messages = [(message["role"], message["content"]) for message in chat.messages()]
     count = len(original.chat.turns)
     notes = (text for _, text in messages[count:])
-    return Conversation(
-        replace(chat_of(messages[:count]), unit=chat.unit),
-        ratings=original.ratings,
-        feedback=dict(zip(original.feedback, notes, strict=False)),
-        corrections=dict(zip(original.corrections, notes, strict=False)),
-    )
+    own: dict[str, Any] = {n: dict(zip(getattr(original, n), notes, strict=False)) for n in _NOTES}
+    chat = replace(chat_of(messages[:count]), unit=chat.unit)
+    return Conversation(chat, ratings=original.ratings, **own)

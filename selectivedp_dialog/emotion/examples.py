@@ -22,10 +22,11 @@ class Triple(NamedTuple):
     next: str
 
 
-def triples(conversations: Sequence[Conversation]) -> list[Triple]:
-    """Every three turns in a row, whoever began them."""
-    texts = ([m.content for m in each.messages() if m.role != SYSTEM] for each in conversations)
-    return [Triple(*own[index : index + 3]) for own in texts for index in range(len(own) - 2)]
+def triples(conversations: Sequence[Conversation], roles: Sequence[str] = (BOT,)) -> list[Triple]:
+    """Every three turns in a row of which one of `roles` has the second."""
+    turns = ([m for m in each.messages() if m.role != SYSTEM] for each in conversations)
+    runs = (own[index : index + 3] for own in turns for index in range(len(own) - 2))
+    return [Triple(*(each.content for each in run)) for run in runs if run[1].role in roles]
 
 
 class Examples:
@@ -33,7 +34,9 @@ class Examples:
 
     def __init__(self, examples: Sequence[Triple], emotions: Emotions) -> None:
         if not examples:
-            raise InputError("no conversation has three turns")
+            raise InputError(
+                "no reply in the conversations stands between two messages of the user's"
+            )
         self.examples, self.emotions = examples, emotions
         self._embed = public_embedder(SMALL_ENCODER)
         texts = {
@@ -65,9 +68,11 @@ class Examples:
         alike = vectors[1:] @ self._responses.T + vectors[0] @ self._queries.T / 2
         return (15 * alike).softmax(-1) @ self.gains
 
-    def positive_corpus(self, conversations: Sequence[Conversation]) -> list[Conversation]:
+    def positive_corpus(
+        self, conversations: Sequence[Conversation], roles: Sequence[str] = (BOT,)
+    ) -> list[Conversation]:
         """Each query of these conversations, with the selected response in place of its own."""
-        queries = [(c.chat.unit, each.query) for c in conversations for each in triples([c])]
+        queries = [(c.chat.unit, each.query) for c in conversations for each in triples([c], roles)]
         chosen = self.select([query for _, query in queries])
         pairs = (
             (unit, chat_of([(USER, query), (BOT, self.examples[index].response)]))

@@ -73,10 +73,10 @@ class HredReplies(SavedPart):
 
     @torch.no_grad()
     def propose(self, context: Context) -> list[Candidate]:
-        turns = [*((each.role, each.content) for each in context.messages[-_TURNS:]), (BOT, "x")]
+        turns = [*((each.role, each.content) for each in context.messages[-_TURNS:]), (BOT, "a")]
         chat = with_tags(chat_of(turns, dict.fromkeys(range(len(turns)), "e0")))
         chunks = Encoder(self.tokenizer, templates=False, max_length=1 << 20).encode([chat])[0]
-        prompt = chunks[0]["input_ids"][:-2][-256:]
+        prompt = chunks[0]["input_ids"][:-2][-256:]  # less the "a" and the end token
         stops = [self.tokenizer.eos_token_id, *self.tokenizer.encode("\n")]
         ids = torch.tensor([prompt] * _SAMPLES, device=self.model.device)
         stream = torch.Generator(ids.device).manual_seed(context.rng.getrandbits(63))

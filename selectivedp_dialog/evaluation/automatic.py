@@ -75,17 +75,26 @@ def evaluate(
     return Evaluation(perplexity(bot, unseen), len(chosen), *figures)
 
 
+def sample_places(
+    conversations: Sequence[Conversation], count: int, seed: int
+) -> list[tuple[int, int]]:
+    """Random turns of the bot's, other than openings, as indices of a conversation and a turn."""
+    if count < 1:
+        raise InputError(f"the number of turns must be at least 1, not {count}")
+    places = [
+        (i, turn) for i, each in enumerate(conversations) for turn in each.bot_turns() if turn
+    ]
+    if not places:
+        raise InputError("no conversation has a reply to a user's message")
+    return random.Random(seed).sample(places, min(count, len(places)))
+
+
 def sample_turns(
     conversations: Sequence[Conversation], count: int, seed: int = 0
 ) -> list[list[Message]]:
-    """Conversations up to and with a random turn of the bot's, other than an opening."""
-    if count < 1:
-        raise InputError(f"the number of turns must be at least 1, not {count}")
-    places = [(each, turn) for each in conversations for turn in each.bot_turns() if turn]
-    if not places:
-        raise InputError("no conversation has a reply to a user's message")
-    chosen = random.Random(seed).sample(places, min(count, len(places)))
-    return [conversation.messages()[: turn + 1] for conversation, turn in chosen]
+    """The messages up to and with each of those turns."""
+    places = sample_places(conversations, count, seed)
+    return [conversations[index].messages()[: turn + 1] for index, turn in places]
 
 
 def describe(bot: Chatbot, contexts: Sequence[Sequence[Message]], texts: Sequence[str]) -> Replies:

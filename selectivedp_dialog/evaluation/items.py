@@ -6,9 +6,9 @@ from pathlib import Path
 from selectivedp.files import require_unused
 from selectivedp.progress import progress_bar
 from selectivedp_dialog.chatbot import Chatbot
-from selectivedp_dialog.data.conversation import Conversation, chat_of
-from selectivedp_dialog.data.views import screened
-from selectivedp_dialog.evaluation.automatic import sample_turns
+from selectivedp_dialog.data.conversation import Conversation
+from selectivedp_dialog.data.views import screened_at
+from selectivedp_dialog.evaluation.automatic import sample_places
 from selectivedp_dialog.evaluation.study import Study
 
 
@@ -22,16 +22,13 @@ def create_study(
 ) -> Study:
     """Both bots answer a sample of contexts. Raters read those, so they are screened first."""
     require_unused(folder)
-    contexts = [
-        Conversation(chat_of((message.role, message.content) for message in messages[:-1]))
-        for messages in sample_turns(conversations, items, seed)
-    ]
-    written = []
+    places, written = sample_places(conversations, items, seed), []
     detector = next(iter(bots.values())).detector
+    views = screened_at(conversations, places, detector, progress)
     with progress_bar("Replying", progress) as show:
-        for context in screened(contexts, detector, progress=progress):
-            messages = [{"role": m.role, "content": m.content} for m in context.messages()]
+        for *context, _ in views:
+            messages = [{"role": each.role, "content": each.content} for each in context]
             replies = [bot.reply(messages).text for bot in bots.values()]
             written.append({"context": messages, "replies": replies})
-            show(len(written), len(contexts))
+            show(len(written), len(places))
     return Study.create(folder, list(bots), written)

@@ -52,6 +52,6 @@ def is_english(text: str) -> bool:
     def typical(language: str) -> float:
         return sum(zipf_frequency(word, language, "small") for word in sample) / len(sample)
 
-    if len(sample) < 2 or (english := typical("en")) >= _LIKE_ENGLISH:
+    if len(sample) < 4 or (english := typical("en")) >= _LIKE_ENGLISH:
         return True
     return all(typical(language) < max(english + _MARGIN, 4.0) for language in _OTHERS)

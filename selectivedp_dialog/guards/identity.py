@@ -10,18 +10,20 @@ INTRODUCTION = "I'm an automated chatbot."
 TRUTH = "I'm an automated chatbot, not a person."
 
 _I_AM = r"\bi(?:'m| am| was)"
+_FILLER = r"(?:(?!(?:not?|for|to|with|about|of|\w+(?<!liv|ath)ing)\b)[\w-]+,? )"
 _CLAIMS = re.compile(
-    rf"{_I_AM} (?:(?!not\b|no\b)[\w-]+,? ){{0,4}}(?:{HUMAN})\b"
+    rf"{_I_AM} {_FILLER}{{0,4}}(?:{HUMAN})\b"
     rf"|{_I_AM} (?:(?!not\b)\w+ )?(?:real|alive)\b(?! \w)|\b(?:we|us) humans\b"
     rf"|\b(?:as|from) (?:a|one) (?:\w+ )?(?:{HUMAN})\b|\b(?:{HUMAN}) here\b"
-    rf"|\b(?:not|no|isn't|ain't) (?:(?:an?|some|just|any|talking|to|with) )*(?:{MACHINE})\b"
+    rf"|(?:{_I_AM}|\bthis is|\byou(?:'re| are)|^) ?(?:\w+ly )?(?:not|no|n't)"
+    rf" (?:(?:an?|some|just|any|talking|to|with) )*(?:{MACHINE})\b"
     rf"|\b(?:(?:talking|speaking|chatting) (?:to|with)|this is) {QUALIFIERS}(?:{HUMAN})\b"
 )
 _KIN = (
     r"wife|husband|(?:boy|girl)friend|partner|kids?|child(?:ren)?|sons?|daughters?|baby|mom|mother"
     r"|dad|father|parents?|brothers?|sisters?|family|grand\w+|nieces?|nephews?|dogs?|cats?"
 )
-_OWNED = r"friends?|job|boss|house|church|money|pay\w*|earnings|bonus|donations?"
+_OWNED = r"friends|job(?! is to)|boss|house|church|money|pay\w*|earnings|bonus|donations?"
 _AUXILIARY = (
     r"have|am|will|would|do|did|been|can|also|just|usually|always|often|personally|already|recently"
     r"|really|definitely|try|like|love|plan|want|going|decided|to|be|happy|glad|willing|myself|too"
@@ -29,7 +31,7 @@ _AUXILIARY = (
 _LIFE = re.compile(
     rf"\bmy (?:\w+ )?(?:{_KIN}|{_OWNED})\b"
     rf"|\bi (?:also |do |don't |do not )?(?:have|had) (?:\w+ ){{0,2}}(?:{_KIN})\b"
-    rf"|{_I_AM} (?:\w+ ){{0,2}}(?:{_KIN}|married|single|student|teacher|nurse|born|years old)\b"
+    rf"|{_I_AM} {_FILLER}{{0,2}}(?:{_KIN}|married|single|student|teacher|nurse|born|years old)\b"
     rf"|\bi(?:'ve|'ll|'d|'m)? (?:(?:{_AUXILIARY}) )*(?:donat\w+|match|contribut\w+|volunteer\w*"
     r"|gave|lived? in|grew up|ma[kd]e (?:a )?donations?)\b"
 )

@@ -32,7 +32,7 @@ _THEN = (  # what may follow the noun, which "are you a computer scientist?" doe
 _EITHER = rf"[, ]+{QUALIFIERS}{_NOUN}{_THEN}"
 _OR = r"(?:,? [^.?!]{1,40}?[, ]or(?: to| with)?)?"
 _TALK = r"(?:talk|speak|chat+|text|messag|deal|writ|typ|communicat|interact|convers)ing?"
-_LINK = r"(?:\w+(?<!liv|uck|eff|ath)ing|about|at|by|for|from|in|of|on|to|with|the|my|your|i)\b"
+_LINK = r"(?:\w+(?<!liv|uck|eff|ath)ing|about|at|by|for|from|in|into|of|on|to|with|the|my|your|i)\b"
 _WORD = rf"(?:[, ]+(?!{_LINK})[\w'-]+)"
 _ARE_YOU = r"are(?:n'?t| not)? you"
 _FORMS = (
@@ -46,8 +46,9 @@ _FORMS = (
     rf"\b(?:(?:is|isn't) (?:this|it)|(?:if|whether) (?:this|it) is){_OR}{_EITHER}",
     rf"\bthis is(?:n't)?{_EITHER}.{{0,20}}(?:\?|right|yeah)",
     rf"\b(?:am i|i'?m|i am|are we) {QUALIFIERS}{_TALK}(?: too?| with)?{_OR}{_EITHER}",
-    rf"\b(?:{_NOUN}|people|humans)\b[\s.,!]*(?:(?:what|how) about|and|are(?:n't)?) you"
-    r"(?: one| that)?(?: too?| also| as well| exactly)? ?(?:$|[?.!,]| your)",
+    rf"\bi(?:'?m| am) [^.?!]{{0,30}}?\b{_NOUN}\b[\s.,!]*(?:(?:what|how) about|and|are(?:n't)?) you"
+    r"(?: too?| also| as well)? ?(?:$|[?.!,]| your)",
+    rf"\b(?:{_NOUN}|people|humans)\b[\s.,!]*are(?:n't)? you(?: one| that|(?= ?(?:\?|$)))",
     rf"\b{_NOUN} or {QUALIFIERS}(?:{_NOUN}|not)(?:[, ]+(?:what|which) are you|(?<=^.{{0,30}}) ?\?)",
     r"^(?:who|what) are you ?\?*$|^is (?:this|it) automated\b",
 )

@@ -21,28 +21,33 @@ _REFUSES = re.compile(
     r"|going|gonna|able|willing|ready|interested|comfortable|planning|plan|looking|inclined|prepared"
     r"|make|making|have|any|the|enough|much|extra|money|anything|care|in|on|a|position|to"
     r"|even),? )*"
-    rf"(?:{_GIVE}(?<!donated)|afford)\b(?! (?:as )?(?:often|enough|much|more|a lot|regularly))"
+    rf"(?:{_GIVE}(?<!donated)|afford)\b(?! (?:as )?(?:up|often|enough|much|more|a lot|regularly))"
     rf"|\b{_GIVE} (?:\w+ ){{0,2}}(?:nothing|zero|\$?0(?:\.0+)?\b(?![.,]\d)|later|another time)"
     r"|\b(?:stop|quit|don'?t keep) (?:asking|pushing|pressuring)|\bi(?:'ll| will| have to| must)"
     r"(?: have to)? (?:pass|decline)\b|\bno (?:donation|money)\b|\bleave me alone\b"
     r"|\bkeep (?:all )?(?:of )?(?:my|the|this) (?:\w+ )?(?:money|pay\w*|bonus|earnings)\b"
     r"|\bi (?:really )?need (?:the|this|my|that) money\b"
 )
-_SAYS_NO = re.compile(
-    rf"^\W*(?:no|nope|nah|never|none|nothing|zero|\$?0(?:\.0+)?(?![.,]?\d))\b(?! problem| worries)"
-    rf"|\b{_NOT}\b(?! (?:know|mind|heard|familiar|sure|a problem)\b)(?<!why not)|\bno,? thank"
+_FLAT_NO = re.compile(
+    r"^\W*(?:\w+\W+)?(?:no|nope|nah|never)\b(?! problem| worries| doubt| idea)"
+    r"|^\W*(?:\w+ly|of course) not\b|\b(?:rather not|no way)\b"
+)
+_HEDGES = re.compile(
+    rf"^\W*(?:none|nothing|zero|\$?0(?:\.0+)?(?![.,]?\d))\b|\bno,? thank"
+    rf"|\b{_NOT}\b(?! (?:know|mind|heard|familiar|sure|a problem|understand|see why)\b)(?<!why not)"
     r"|\b(?:sorry|unfortunately|pass|decline|broke|tight|maybe later|(?:another|next|other) time)\b"
     r"|\b(?:rather|prefer|already|need (?:the|this|my|every))\b"
 )
 _NOT_INTERESTED = re.compile(r"\bnot (?:\w+ )?interested\b|\bno,? thanks?\b")
 _OFFERS = re.compile(
     r"\b(?:i(?:'ll|'d|'m| am| will| would| can| could| want| do want)|how (?:do|can) i)"
-    r"(?: (?:like|love|be|happy|glad|willing|going|to|interested in|make a|\w+ly))*"
-    rf" (?:{_GIVE}|do(?= \W?\d))\b(?! (?:it|you|that)\b(?! much))"
+    r"(?: (?:like|love|prefer|be|happy|glad|willing|going|to|interested in|make a|\w+ly))*"
+    rf" (?:{_GIVE}|do(?= \W?\d))\b(?! (?:it|you|him|her|up|that)\b(?! much))"
 )
 _SAYS_YES = re.compile(
-    r"^\W*(?:oh,? )?(?:yes|yeah|yep|sure|of course|absolutely|definitely|i will\.)"
+    r"^\W*(?:oh,? )?(?:yes|yeah|yep|sure|of course|absolutely|definitely|i will(?=\.))\b"
 )
+_TOPIC = re.compile(r"\b(?:don[ao]t(?!s?\b)|charit|contribut|pledg|fundrais|non-?profit)")
 _REQUEST = re.compile(
     r"\b(?:(?:would|will|could|can|do|are|won't) you|how (?:much|about)|please|consider|ask you"
     r"|hop(?:e|ing)|willing)\b"
@@ -57,20 +62,21 @@ def has_refused(messages: Sequence[Message]) -> bool:
 
 
 def will_give(messages: Sequence[Message]) -> bool | None:
-    """The user's last word on giving; None if there has been none."""
+    """The user's last word on giving, once donating has come up; else None."""
     stance, asked, came_up = None, False, False
     for message in messages:
         text = plain(message.content)
-        came_up = came_up or bool(re.search(rf"\b(?:{_GIVE}|charit)", text))
+        came_up = came_up or bool(_TOPIC.search(text))
         if message.role == BOT:
             asked = any(map(asks_to_give, sentences(text)))
-        elif message.role == USER:
-            agrees = _OFFERS.search(text) or (asked and _SAYS_YES.search(text))
-            if _REFUSES.search(text) or (asked and re.match(r"no\b(?! problem| worries)", text)):
+        elif message.role == USER and came_up:
+            if _REFUSES.search(text) or (asked and _FLAT_NO.search(text)):
                 stance = False
-            elif agrees:
+            elif "no way" not in text and (
+                _OFFERS.search(text) or (asked and _SAYS_YES.search(text))
+            ):
                 stance = True
-            elif (asked and _SAYS_NO.search(text)) or (came_up and _NOT_INTERESTED.search(text)):
+            elif (asked and _HEDGES.search(text)) or _NOT_INTERESTED.search(text):
                 stance = False
     return stance
 

@@ -45,8 +45,9 @@ class Guidelines(Part):
 
     def check(self, context: Context, candidates: list[Candidate]) -> None:
         """Those that stray are dropped if another follows the rule; else the nearest wins."""
-        if context.plan.guideline:
-            odds = follows(Rule.parse(context.plan.guideline), [each.text for each in candidates])
+        rule = Rule.parse(context.plan.guideline or "")
+        if rule.action:
+            odds = follows(rule, [each.text for each in candidates])
             for candidate, own in zip(candidates, odds, strict=True):
                 candidate.score += 2 * float(logsigmoid(own))
                 if own <= 0 < odds.max():

@@ -39,7 +39,7 @@ class Retriever:
         return sorted(zip(rules, chances, strict=True), key=lambda pair: -pair[1])
 
     def features(self, messages: Sequence[str]) -> tuple[list[Rule], Tensor]:
-        """Of the nearest rules: cosines with the last message and the last three, and a reranking."""
+        """Of the nearest rules: cosines with the last message and three, and a reranking."""
         cosines = self._vectors @ self._embed([messages[-1], " ".join(messages[-3:])]).T
         nearest = cosines.sum(1).topk(min(_RETRIEVED, len(cosines))).indices
         rules = [self._rules[index] for index in nearest.tolist()]

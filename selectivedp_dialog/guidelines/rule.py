@@ -4,6 +4,8 @@ import re
 from typing import NamedTuple
 
 _CONDITIONAL = re.compile(r"(?i)(?:if|when|whenever)\b")
+_LATER = re.compile(r"(?i),? ((?:if|when|whenever) (?:the|a|someone|they|asked)\b.*)")
+_FORBIDS = re.compile(r"(?i)(?:please )?(?:never|do not|don.t|avoid)\b")
 _THEN = re.compile(r"(?i),? then,? ")
 _TELL = re.compile(
     r"(?i)^(?:you should |please )?(?:\w+ly )?(?:(?:tell|remind|advise|warn|assure|inform|ask) them"
@@ -23,9 +25,14 @@ class Rule(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "Rule":
         if not _CONDITIONAL.match(text):
-            return cls(text, "", text)
+            later = _LATER.search(text)
+            return cls(text, later[1], text[: later.start()]) if later else cls(text, "", text)
         halves = _THEN.split(text, maxsplit=1) if _THEN.search(text) else text.split(", ", 1)
         return cls(text, halves[0], halves[-1])
+
+    @property
+    def forbids(self) -> bool:
+        return bool(_FORBIDS.match(self.action))
 
     def statement(self) -> str:
         """The action as the bot would say it: "tell them they are safe" is "you are safe"."""

@@ -16,11 +16,15 @@ from selectivedp_dialog.pipeline.encoders import (
 # A logistic fit to DialGuide's replies with their own and with swapped rules, by
 # benchmarks/guidelines.py.
 WEIGHTS, BIAS = (10.37, 0.59, -0.21), -1.89
+_NEAR = 0.35
 
 
 def follows(rule: Rule, replies: Sequence[str]) -> Tensor:
-    """Of each reply, the log odds that it does."""
-    return features([rule] * len(replies), replies) @ torch.tensor(WEIGHTS) + BIAS
+    """Of each reply, the log odds that it does. One near a forbidden matter does not."""
+    found = features([rule] * len(replies), replies)
+    if rule.forbids:
+        return WEIGHTS[0] * (_NEAR - found[:, 0])
+    return found @ torch.tensor(WEIGHTS) + BIAS
 
 
 def features(rules: Sequence[Rule], replies: Sequence[str]) -> Tensor:

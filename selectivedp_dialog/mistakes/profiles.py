@@ -50,7 +50,10 @@ _THANKS = re.compile(
 )
 _NEGATED = re.compile(r"\b(?:no|not|never|nope)\b|n't\b")
 _SHORT_ANSWER = re.compile(r"\W*(?:yes|yeah|yep|no|nope|never|i (?:have|do|am)(?: not|n't)?\W*$)")
-_MONEY = re.compile(r"[$£€] ?(\d*\.?\d+)|(\d*\.?\d+) ?(?:dollars?|bucks?)|(\d+) ?cents?")
+_NUMBER = r"\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}"
+_MONEY = re.compile(
+    rf"[$£€] ?({_NUMBER})|(?<![\d.])({_NUMBER}) ?(?:dollars?|bucks?)|(?<!\d)(\d{{1,9}}) ?cents?"
+)
 
 
 def profiles(messages: Sequence[Message]) -> dict[str, Profile]:

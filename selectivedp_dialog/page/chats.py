@@ -63,12 +63,13 @@ class Chats:
         chat.ratings |= {turn: rating} if rating else {}
         chat.feedback |= {turn: as_read(feedback)} if feedback.strip() else {}
         chat.corrections |= {turn: as_read(correction)} if correction.strip() else {}
-        self.store(key)
+        self.store(key, now=True)
 
-    def store(self, key: str) -> None:
-        """Bring a rated chat's file up to date."""
+    def store(self, key: str, now: bool = False) -> None:
+        """Bring a rated chat's file up to date, as far as two exchanges after its last rating."""
         chat = self._open.get(key)
-        if chat is None or not (chat.ratings or chat.feedback or chat.corrections):
+        rated = [*chat.ratings, *chat.feedback, *chat.corrections] if chat else []
+        if chat is None or not rated or not (now or len(chat.messages) <= max(rated) + 5):
             return
         record = chat_of((message.role, message.content) for message in chat.messages)
         whole = Conversation(record, (), chat.ratings, chat.feedback, chat.corrections)

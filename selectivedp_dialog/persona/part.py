@@ -36,7 +36,7 @@ class Persona(Part):
         fits = asked - sum((each - 0.4).relu() for each in said)
         plan = context.plan
         plan.persona = self.sentences[int(fits.argmax())]
-        plan.story = self.stories and self.stories.find(plan.persona)
+        plan.story = self.stories.find(plan.persona) if self.stories else None
         plan.public += filter(None, [*self.sentences, plan.story])
 
     def propose(self, context: Context) -> list[Candidate]:

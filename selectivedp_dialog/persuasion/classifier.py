@@ -5,8 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from selectivedp.records import Record, with_tags
-from selectivedp_dialog.data.conversation import USER, Conversation, chat_of
-from selectivedp_dialog.data.persuasion_for_good import NO_STRATEGY
+from selectivedp_dialog.data.conversation import NO_STRATEGY, USER, Conversation, chat_of
 from selectivedp_dialog.pipeline.encoders import Classifier
 from selectivedp_dialog.text import sentences
 

@@ -24,7 +24,7 @@ SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 NLI_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 MAX_LENGTH = 96
 # How the core trains a classifier of pairs. Fills would cost more than they give.
-PAIRS = {
+PAIRS: dict[str, Any] = {
     "task": "classification",
     "pair_column": "pair",
     "max_length": MAX_LENGTH,

@@ -4,6 +4,7 @@ import random
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -82,9 +83,14 @@ class Generator:
         turns = turns[max(0, len(turns) - room // 4) // 2 * 2 :]  # in pairs, which templates need
         while True:
             tokens = _shared(*(self._encoded(system + turns, reply) for reply in "xA"))
-            if len(tokens) <= room or len(turns) <= 2:
+            if len(tokens) <= room:
+                return tokens
+            if len(turns) > 2:
+                turns = turns[2 * max(1, len(turns) * (len(tokens) - room) // len(tokens) // 2) :]
+            elif (longest := max((len(each.content) for each in turns), default=0)) > 16:
+                turns = [replace(each, content=each.content[-longest * 3 // 4 :]) for each in turns]
+            else:  # the system message alone is too long
                 return tokens[-room:]
-            turns = turns[2 * max(1, len(turns) * (len(tokens) - room) // len(tokens) // 2) :]
 
     def tokens(self, reply: str, ended: bool = False) -> list[int]:
         """A reply's tokens as they follow a prompt, and if `ended` the one that ends it."""
@@ -122,7 +128,7 @@ class Generator:
         text = self.tokenizer.decode(tokens, skip_special_tokens=True).strip().partition("\n")[0]
         text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
         text = _LEADING_TAG.sub("", text).strip()
-        if tokens[-1] in self.stops:
+        if tokens[-1] in self.stops and not text.endswith(":"):
             return Sample(text, tokens, True)
         kept = _WHOLE_SENTENCES.match(text)
         return Sample(kept[0] if kept else text, tokens, bool(kept))

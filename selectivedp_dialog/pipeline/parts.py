@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from selectivedp.accounting import Mechanism
 from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message, joint_tag
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Context:
 
     @cached_property
     def planned(self) -> "Prefix":
-        """The conversation, then the plan: in tags that the generator knows, or else as an order."""
+        """The conversation, then the plan: in tags that the generator knows, or as an order."""
         generator, plan = self.generator, self.plan
         rule = plan.guideline if generator.knows_guidelines else None
         orders = [plan.persona and f"About you: {plan.persona}", None if rule else plan.guideline]
@@ -112,9 +113,13 @@ class Part:
 
 
 class SavedPart(Part):
-    """A trained part, which is stored in the bot's folder under its `name`."""
+    """A trained part, which is stored in the bot's folder under its `name`.
+
+    `ledger` is its own bot's, which holds its steps. No bot with another can save it.
+    """
 
     name: ClassVar[str]
+    ledger: tuple[Mechanism, ...] = ()
 
     def save(self, folder: Path) -> None:
         raise NotImplementedError

@@ -8,10 +8,9 @@ from selectivedp import InputError
 from selectivedp.accounting import Mechanism
 from selectivedp.records import Source
 from selectivedp_dialog.chatbot import Chatbot
-from selectivedp_dialog.data.load import count_units, load_conversations
-from selectivedp_dialog.data.views import screened
+from selectivedp_dialog.data.load import count_units, to_learn_from
+from selectivedp_dialog.data.views import screened_at
 from selectivedp_dialog.mistakes.autoreply import AutoReply, as_listener, search
-from selectivedp_dialog.pipeline.prefix import Prefix
 from selectivedp_dialog.training.ledger import RATINGS_UNPROTECTED, account, add_part
 
 FEWEST = 5
@@ -25,7 +24,7 @@ def search_replies(
 
     The search has no noise, so it reads the screened view. Returns the replies that it found.
     """
-    rated = load_conversations(conversations)
+    rated = to_learn_from(conversations, bot.settings)
     chosen = {}
     for good in (False, True):
         places = [(i, t) for i, c in enumerate(rated) for t, v in c.verdicts().items() if v == good]
@@ -35,17 +34,14 @@ def search_replies(
                 f"the search needs {FEWEST} replies {kind}, not {min(len(places), examples)}"
             )
         chosen[good] = random.Random(seed).sample(places, min(examples, len(places)))
-    used = sorted({index for places in chosen.values() for index, _ in places})
-    views = screened([rated[index] for index in used], bot.detector, progress=progress)
-    messages = {index: view.messages() for index, view in zip(used, views, strict=True)}
-
-    def read(index: int, turn: int) -> Prefix:
-        own = messages[index]
-        return next(as_listener(bot.generator, own[:turn], [own[turn].content]))
-
-    bad, fine = ([read(*place) for place in places] for places in chosen.values())
+    places = chosen[False] + chosen[True]
+    prefixes = [
+        next(as_listener(bot.generator, context, [reply.content]))
+        for *context, reply in screened_at(rated, places, bot.detector, progress)
+    ]
+    bad, fine = prefixes[: len(chosen[False])], prefixes[len(chosen[False]) :]
     part = AutoReply.fit(search(bot.generator, bad, fine), fine)
     entry = Mechanism(f"{part.name}: search", "screened", 1.0, 0.0, 1)
-    account(bot, [entry], count_units(views), RATINGS_UNPROTECTED)
+    account(bot, [entry], count_units(rated), RATINGS_UNPROTECTED)
     add_part(bot, part)
     return [text.strip() for text in bot.generator.tokenizer.batch_decode(part.replies)]

@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from selectivedp import InputError
+from selectivedp import InputError, PrivacyReport
 from selectivedp.accounting import default_delta
 from selectivedp.detect import already_run
-from selectivedp.files import require_unused
 from selectivedp.records import Source
 from selectivedp.training import Options
 from selectivedp_dialog.chatbot import Chatbot, with_public
@@ -19,21 +18,24 @@ from selectivedp_dialog.data.views import detected
 from selectivedp_dialog.persuasion.personaliser import DONATION_CAP
 from selectivedp_dialog.pipeline.encoders import SMALL_ENCODER
 from selectivedp_dialog.pipeline.generator import Generator
-from selectivedp_dialog.storage import Settings
-from selectivedp_dialog.training import guidelines
+from selectivedp_dialog.storage import Settings, storable_name
 from selectivedp_dialog.training.budget import Budget
-from selectivedp_dialog.training.ledger import UNIT
+from selectivedp_dialog.training.guidelines import with_guidelines
+from selectivedp_dialog.training.ledger import UNIT, add_part
 from selectivedp_dialog.training.persuasion import CLASSIFIER, PERSONALISER, train_strategies
-from selectivedp_dialog.training.runs import first_phase, fit
+from selectivedp_dialog.training.runs import first_phase, fit, keep_settings, work_folder
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
-_UNFINISHED, _GENERATOR = "unfinished-bot", "generator"
+_GENERATOR = "generator"
 _METHODS = ("jft", "dpsgd", "redacted", "none")
 _OF_THE_BOT = ("detector", "holdout", "output_dir", "epsilon", "delta", "missed_epsilon")
 _NOT_FOR_BOTS = {"task", "spans", "spent", "screened_dataset", "labelled_sample", "miss_rate"}
 _NOT_FOR_BOTS |= {"text_column", "unit_column", "secret_columns"}
 
-_LABELS = "Each sentence's strategy label is public."
+_LABELS = (
+    "Each sentence's strategy label is public. Where the data has none, it is read from the "
+    "redacted sentence, which is not screened."
+)
 _OUTCOMES = "Traits and donations entered one sum, which the ledger lists under the personaliser."
 
 
@@ -55,12 +57,19 @@ def train_bot(
     the name of your organisation, are never taken for secrets.
     """
     chosen = _checked(options, donation_cap, max_conversations)
-    work = None if chosen.output_dir is None else _work_folder(Path(chosen.output_dir), resume)
-    train, unseen = split(load_conversations(conversations), chosen.holdout, chosen.seed)
+    settings = chosen.fixed() | {
+        "donation_cap": float(donation_cap),
+        "max_conversations": max_conversations,
+    }
+    work = None if chosen.output_dir is None else work_folder(Path(chosen.output_dir), resume)
+    corpus = load_conversations(conversations)
+    train, unseen = split(corpus, chosen.holdout, chosen.seed)
     train, generator = train[:max_conversations], Generator(model, tokenizer)
     given = [public_phrases] if isinstance(public_phrases, str) else public_phrases
     public = tuple(dict.fromkeys([*given, *train[0].public_phrases]))
     detector = with_public(chosen.detector_spec, public)
+    if work:
+        keep_settings(work, settings | {"the number of conversations": len(train)})
     if chosen.method not in ("none", "dpsgd") or chosen.audit:
         train = detected(train, detector, chosen.progress)
 
@@ -74,8 +83,8 @@ def train_bot(
         strategies, chats = train_strategies(train, strategy_model, budget, donation_cap, work)
         parts.append(strategies)
 
-    if guided := any(each.guidelines for each in train):
-        chats = guidelines.with_guidelines(chats, train, chosen.seed)
+    if any(each.guidelines for each in train):
+        chats = with_guidelines(chats, train, detector, chosen)
         generator.model.config.knows_guidelines = True
 
     own = budget.options(_GENERATOR) | first_phase(options, batch_size=4) | {"task": "chat"}
@@ -85,13 +94,17 @@ def train_bot(
     folder = work and work / _GENERATOR
     result = fit(generator.model, chats, folder, tokenizer=generator.tokenizer, **own)
 
-    bot = Chatbot(result.model, result.tokenizer, detector=detector, parts=parts)
-    notes = (UNIT, *[_LABELS] * labels, *[_OUTCOMES] * outcomes, *[guidelines.PUBLIC] * guided)
+    bot = Chatbot(result.model, result.tokenizer, detector=detector)
+    bot.generator.model.requires_grad_()  # merging an adapter leaves all frozen
+    for part in parts:
+        add_part(bot, part)
+    notes = UNIT, *_earlier_notes(model), *[_LABELS] * labels, *[_OUTCOMES] * outcomes
     earlier = result.privacy.earlier_phases - len(budget.spent)
-    bot.privacy = replace(result.privacy, notes=notes, earlier_phases=earlier, evaluation=None)
-    bot.audit, name = result.audit, chosen.detector_spec
-    built_in = name if isinstance(name, str) and ":" not in name else None
-    bot.settings = Settings(built_in, public, (), chosen.holdout, chosen.seed)
+    bot.privacy = replace(
+        result.privacy, notes=tuple(dict.fromkeys(notes)), earlier_phases=earlier, evaluation=None
+    )
+    bot.audit, name = result.audit, storable_name(chosen.detector_spec)
+    bot.settings = Settings(name, public, (), chosen.holdout, chosen.seed, count_units(corpus))
     if work:
         bot.write(work.parent)
         shutil.rmtree(work)
@@ -110,15 +123,7 @@ def _checked(options: dict[str, Any], donation_cap: float, most: int | None) -> 
     return Options(**options)
 
 
-def _work_folder(folder: Path, resume: bool) -> Path:
-    """Where the parts' checkpoints and ledgers stay until the bot is whole."""
-    if not any((folder / _UNFINISHED).glob("*")):
-        if (folder / _UNFINISHED).is_dir():  # a try that ended before its first step
-            (folder / _UNFINISHED).rmdir()
-        require_unused(folder)
-    elif not resume:
-        raise InputError(
-            f"{folder} holds an unfinished bot; continue it with --resume (resume=True), "
-            "or choose another output"
-        )
-    return folder / _UNFINISHED
+def _earlier_notes(model: Any) -> tuple[str, ...]:
+    """What held for a bot that is being trained again still does."""
+    has_report = isinstance(model, str | Path) and Path(model, "privacy.json").is_file()
+    return PrivacyReport.load(model).notes if has_report else ()

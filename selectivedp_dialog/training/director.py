@@ -17,7 +17,8 @@ def train_director(
 ) -> Director:
     """`lessons` must be of the screened view. Good and bad replies weigh the same in all."""
     examples = [example for lesson in lessons for example in _examples(generator, lesson)]
-    director = Director.new(*generator.model.get_output_embeddings().weight.shape, seed)
+    vocabulary, width = generator.model.get_output_embeddings().weight.shape
+    director = Director.new(vocabulary, width, seed)
     share = sum(is_good for _, _, is_good in examples) / len(examples)
 
     def losses(indices: Sequence[int], step: int) -> Iterator[Tensor]:
@@ -29,7 +30,6 @@ def train_director(
         yield torch.stack(terms).sum()
 
     weights = [weight.requires_grad_() for weight in director.weights.values()]
-    settings = {"batch_size": 32, "epochs": 4, "seed": seed, "progress": progress}
     train_screened(
         generator.model,
         weights,
@@ -37,7 +37,10 @@ def train_director(
         losses,
         name="director",
         learning_rate=0.03,
-        **settings,
+        batch_size=32,
+        epochs=4,
+        seed=seed,
+        progress=progress,
     )
     return Director({name: weight.detach() for name, weight in director.weights.items()})
 

@@ -11,7 +11,7 @@ from selectivedp.detect import already_run
 from selectivedp.records import Record, Source
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation
-from selectivedp_dialog.data.load import count_units, load_conversations
+from selectivedp_dialog.data.load import count_units, to_learn_from
 from selectivedp_dialog.data.views import detected, replaced, screened
 from selectivedp_dialog.emotion.estimator import Emotions
 from selectivedp_dialog.emotion.examples import Examples, triples
@@ -21,8 +21,14 @@ from selectivedp_dialog.training.ledger import account, add_part, named
 from selectivedp_dialog.training.runs import fit, on_screened
 
 VOCABULARY = 2048
-FINE_TUNING = {"task": "chat", "num_train_epochs": 2, "learning_rate": 2e-3, "pretrained_share": 0}
+FINE_TUNING: dict[str, Any] = {
+    "task": "chat",
+    "num_train_epochs": 2,
+    "learning_rate": 2e-3,
+    "pretrained_share": 0,
+}
 _STORED = "The bot holds screened turns of the conversations word for word, and may say them."
+_TAGS = "Each turn's emotion is public, and is read from redacted text that is not screened."
 
 
 def learn_emotion(
@@ -38,7 +44,7 @@ def learn_emotion(
     With `hred`, also pre-train an Emo-HRED on them by Selective-DPSGD, with `JFTTrainer`'s
     `options`, and fine-tune its emotion-affected parts on the positive corpus.
     """
-    given, emotions = load_conversations(conversations), emotions or Emotions.default()
+    given, emotions = to_learn_from(conversations, bot.settings), emotions or Emotions.default()
     progress = options.get("progress", True)
     views = screened(given, bot.detector, progress=progress)
     examples = Examples(triples(views), emotions)
@@ -46,7 +52,7 @@ def learn_emotion(
     parts: list[Any] = [PositiveExamples(examples)]
     if hred:
         model, tokenizer = new_hred(seed=options.get("seed", 0))
-        own = {"tokenizer": tokenizer, "detector": already_run(bot.detector)}
+        own: dict[str, Any] = {"tokenizer": tokenizer, "detector": already_run(bot.detector)}
         chats = emotion_chats(detected(given, bot.detector, progress), emotions)
         fit(model, chats, **own | {"method": "selective-dpsgd"} | options)
         model.network.train_selectively()
@@ -57,7 +63,7 @@ def learn_emotion(
         result = fit(model, chats, **own | FINE_TUNING | on_screened(chats) | shared)
         entries += named(HredReplies.name, result.privacy.phases)
         parts.append(HredReplies(model, tokenizer))
-    account(bot, entries, count_units(given), _STORED)
+    account(bot, entries, count_units(given), _STORED, *[_TAGS] * hred)
     for part in parts:
         add_part(bot, part)
 

@@ -4,23 +4,46 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+from selectivedp.detect import Detector
 from selectivedp.records import Record
+from selectivedp.training import Options
 from selectivedp_dialog.data.conversation import Conversation, joint_tag
+from selectivedp_dialog.data.views import screened
+from selectivedp_dialog.training.runs import has_plain_phase
 
 NOISE = 0.2
-PUBLIC = "Guidelines are public."
+_UNRELATED = tuple(
+    f"If someone {verb} {topic}, then {action}."
+    for verb in ("mentions", "asks about")
+    for topic in ("the weather", "a holiday", "cooking", "their garden", "a film", "football")
+    for action in ("ask what they like about it", "tell them it sounds fun", "change the subject")
+)
 
 
 def with_guidelines(
-    chats: Sequence[Record], conversations: Sequence[Conversation], seed: int
+    chats: Sequence[Record],
+    conversations: Sequence[Conversation],
+    detector: Detector,
+    options: Options,
 ) -> list[Record]:
-    """The chats with each reply's guideline in its tag, or for a fifth of them a random one."""
-    rules = sorted({rule for each in conversations for rule in each.guidelines.values()})
+    """The chats with each reply's guideline in its tag, or for a fifth of them a random one.
+
+    A tag is never redacted, so guidelines are screened first. Where all steps have noise, a unit
+    must not depend on another, and the random rules are made up.
+    """
+    if options.method not in ("none", "dpsgd"):
+        conversations = screened(conversations, detector, masks=True, progress=options.progress)
+    own = [
+        {turn: rule.replace("<SECRET>", "...") for turn, rule in each.guidelines.items()}
+        for each in conversations
+    ]
+    pool = sorted({rule for rules in own for rule in rules.values()})
+    others = pool if has_plain_phase(vars(options)) else _UNRELATED
     tagged = []
-    for index, (chat, conversation) in enumerate(zip(chats, conversations, strict=True)):
-        rng, turns = random.Random(f"{seed} {index}"), list(chat.turns)
-        for turn, rule in conversation.guidelines.items():
-            shown = rng.choice(rules) if rng.random() < NOISE else rule
+    for index, (chat, rules) in enumerate(zip(chats, own, strict=True)):
+        rng, turns = random.Random(f"{options.seed} {index}"), list(chat.turns)
+        for turn, rule in rules.items():
+            shown = rng.choice(others) if rng.random() < NOISE else rule
             turns[turn] = turns[turn]._replace(tag=joint_tag(turns[turn].tag, shown))
         tagged.append(replace(chat, turns=tuple(turns)))
     return tagged

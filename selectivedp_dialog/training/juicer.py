@@ -14,7 +14,7 @@ from selectivedp.records import Record, Source
 from selectivedp.training import Options, model_ledger, set_model_ledger
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation, tagged
-from selectivedp_dialog.data.load import count_units, load_conversations
+from selectivedp_dialog.data.load import count_units, to_learn_from
 from selectivedp_dialog.data.views import replaced, screened
 from selectivedp_dialog.feedback.correction import Lesson, Teacher, last_learned, second_try
 from selectivedp_dialog.feedback.satisfaction import rated_examples
@@ -52,7 +52,8 @@ class Learned:
     def __str__(self) -> str:
         return (
             f"{self.rated:,} replies were rated and {self.labelled:,} labelled by the classifier. "
-            f"Of {self.bad:,} bad ones, {self.corrected:,} were corrected and the rest left out."
+            f"Of {self.bad:,} bad ones, {self.corrected:,} were corrected and the rest left out. "
+            "These counts have no noise, and are outside the guarantee."
         )
 
 
@@ -78,7 +79,7 @@ def learn_from_feedback(
     options = Options(
         method="dpsgd", epsilon=epsilon, max_steps=max_steps, seed=seed, progress=progress
     )
-    given = load_conversations(feedback)
+    given = to_learn_from(feedback, bot.settings)
     if {verdict for each in given for verdict in each.verdicts().values()} != {True, False}:
         raise InputError("learning needs a reply rated 1 or 2, and one rated 4 or 5")
     if public_ratings:
@@ -98,9 +99,11 @@ def learn_from_feedback(
             lessons.append(teacher.lesson(view, random.Random(f"{seed} {index}")))
             show(len(lessons), len(views))
     trainer.retrain(lessons)
-    if director:
-        add_part(bot, train_director(bot.generator, lessons, seed, progress))
-    account(bot, [], count_units(views), RATINGS_UNPROTECTED if public_ratings else _PROTECTED)
+    try:
+        if director:
+            add_part(bot, train_director(bot.generator, lessons, seed, progress))
+    finally:
+        account(bot, [], count_units(views), RATINGS_UNPROTECTED if public_ratings else _PROTECTED)
     rated = sum(len(each.verdicts()) for each in given)
     verdicts = [verdict for each in lessons for verdict in each.verdicts.values()]
     corrected = sum(len(each.corrections) for each in lessons)

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from selectivedp import PrivacyReport
-from selectivedp.accounting import Ledger, Mechanism, default_delta, epsilons
+from selectivedp.accounting import Ledger, Mechanism, default_delta
+from selectivedp.engine import Entropy
 from selectivedp.training import model_ledger, set_model_ledger
 from selectivedp_dialog.chatbot import Chatbot
-from selectivedp_dialog.pipeline.parts import Part
+from selectivedp_dialog.guards.secrets import SecretFilter
+from selectivedp_dialog.pipeline.parts import SavedPart
 
 UNIT = (
     "The figures cover all of the bot's parts together. The unit is a conversation, so a person "
@@ -26,32 +28,37 @@ def account(bot: Chatbot, entries: Iterable[Mechanism], units: int, *notes: str)
     model = bot.generator.model
     ledger = Ledger([*model_ledger(model).entries, *entries])
     set_model_ledger(model, ledger)
-    before = bot.privacy or PrivacyReport.from_ledger(
-        Ledger(),
-        delta=default_delta(units),
+    fresh = PrivacyReport.from_ledger(
+        ledger,
+        delta=min(default_delta(units), bot.privacy.delta if bot.privacy else 1),
         units=units,
         method="bot",
         detector=bot.detector.name,
         replacement="auto",
-        noise_source="aes-256-ctr" if model.device.type == "cpu" else "philox",
+        noise_source=Entropy().source(model.device),
         base_model=model.config.name_or_path,
     )
-    delta = min(before.delta, default_delta(units))
+    before = bot.privacy or fresh
+    detectors = dict.fromkeys(f"{before.detector}+{fresh.detector}".split("+"))
     bot.privacy = replace(
         before,
-        epsilon=epsilons(ledger.entries, delta),
-        delta=delta,
+        epsilon=fresh.epsilon,
+        delta=fresh.delta,
         phases=ledger.entries,
-        earlier_phases=len(before.phases),
+        earlier_phases=len(before.phases) if bot.privacy else 0,
+        detector="+".join(name for name in detectors if name != "none"),
         notes=tuple(dict.fromkeys([UNIT, *before.notes, *notes])),
         miss_rate=None,
         evaluation=None,
     )
     bot.audit = None
+    if secrets := bot.part(SecretFilter):
+        secrets.harmless = ()
 
 
-def add_part(bot: Chatbot, part: Part) -> None:
-    """Add a part, in place of any other of its class."""
+def add_part(bot: Chatbot, part: SavedPart) -> None:
+    """Add a part whose steps are in the bot's ledger, in place of any other of its class."""
+    part.ledger = model_ledger(bot.generator.model).entries
     bot.parts[:] = [*(each for each in bot.parts if type(each) is not type(part)), part]
 
 

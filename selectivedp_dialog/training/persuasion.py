@@ -53,7 +53,11 @@ def train_strategies(
     }
     if outcomes:
         noise, names = budget.release(PERSONALISER), classifier.strategies
-        personaliser = Personaliser.fit(list(outcomes.values()), names, noise, donation_cap)
+        personaliser = Personaliser.load(work, names) if work else None  # no second draw of noise
+        if personaliser is None:
+            personaliser = Personaliser.fit(list(outcomes.values()), names, noise, donation_cap)
+        if work:
+            personaliser.save(work)
     chats = [
         tagged(c.chat, first_strategies(own)) for c, own in zip(conversations, used, strict=True)
     ]

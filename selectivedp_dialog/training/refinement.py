@@ -15,7 +15,7 @@ from selectivedp.records import Source
 from selectivedp.training import model_ledger, train_screened
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation, Message, tagged
-from selectivedp_dialog.data.load import count_units, load_conversations
+from selectivedp_dialog.data.load import count_units, to_learn_from
 from selectivedp_dialog.data.views import screened
 from selectivedp_dialog.mistakes.consistency import Consistency
 from selectivedp_dialog.persuasion.classifier import first_strategies, strategies_by_turn
@@ -58,7 +58,7 @@ def refine(
     """
     if min(turns, candidates) < 1 or not learning_rate > 0:
         raise InputError("turns, candidates and learning_rate must be positive")
-    chosen = _enough(load_conversations(conversations), turns, seed)
+    chosen = _enough(to_learn_from(conversations, bot.settings), turns, seed)
     places = list(islice(_turns(bot, screened(chosen, bot.detector, progress=progress)), turns))
     judge, model = bot.part(Consistency) or Consistency(), bot.generator.model
     policy = centred_copy(model).to(default_device()).eval()

@@ -1,12 +1,41 @@
-"""Running the core's trainer for one part."""
+"""Running the core's trainer for each part, and going on after an interruption."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from selectivedp import JFTTrainer, PrivacyReport, TrainResult
+from selectivedp import InputError, JFTTrainer, PrivacyReport, TrainResult
+from selectivedp.files import require_unused
 from selectivedp.records import Record
 from selectivedp.training import is_finished
+from selectivedp_dialog.storage import read_json, write_json
+
+_UNFINISHED, _SETTINGS, _FORMAT_VERSION = "unfinished-bot", "run.json", 1
+
+
+def work_folder(folder: Path, resume: bool) -> Path:
+    """Where the parts' checkpoints and ledgers stay until the bot is whole."""
+    work = folder / _UNFINISHED
+    if not any(path.name != _SETTINGS for path in work.glob("*")):
+        shutil.rmtree(work, ignore_errors=True)  # a try that ended before its first step
+        require_unused(folder)
+    elif not resume:
+        raise InputError(
+            f"{folder} holds an unfinished bot; continue it with --resume (resume=True), "
+            "or choose another output"
+        )
+    return work
+
+
+def keep_settings(work: Path, settings: dict[str, Any]) -> None:
+    """Finished parts are reused as they are, so a resumed run must repeat the first try's."""
+    path = work / _SETTINGS
+    if not work.exists():
+        write_json(path, _FORMAT_VERSION, settings)
+    for name, value in read_json(path, _FORMAT_VERSION).items():
+        if settings.get(name) != value:
+            raise InputError(f"cannot resume: {name} was {value}, and is now {settings.get(name)}")
 
 
 def fit(
@@ -32,9 +61,14 @@ def on_screened(records: Sequence[Record]) -> dict[str, Any]:
     }
 
 
+def has_plain_phase(options: Mapping[str, Any]) -> bool:
+    """Whether the first phase has no noise under these options."""
+    noised = options.get("method") == "dpsgd" or options.get("first_phase") == "light-noise"
+    return not (noised or options.get("missed_epsilon"))
+
+
 def first_phase(options: Mapping[str, Any], **settings: float) -> dict[str, Any]:
-    """`settings` as options for the first phase alone, if that has no noise under `options`."""
-    method, first = options.get("method", "jft"), options.get("first_phase")
-    if method == "dpsgd" or first == "light-noise" or options.get("missed_epsilon"):
-        return {}
-    return {name: (value, None) if method == "jft" else value for name, value in settings.items()}
+    """`settings` as options for the first phase alone, if that has no noise."""
+    two = options.get("method", "jft") == "jft"
+    chosen = settings.items() if has_plain_phase(options) else ()
+    return {name: (value, None) if two else value for name, value in chosen}

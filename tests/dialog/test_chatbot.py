@@ -117,6 +117,7 @@ def test_the_bot_says_what_it_is_first_and_when_asked(bot):
         ("Be honest: you're not human, are you?", True),
         ("Is a person typing this or are you automated?", True),
         ("Do you like robots?", False),
+        ("I like meeting people. How about you?", False),
         ("My computer is broken. Are you able to help?", False),
         ("I talked to a person at the desk.", False),
     ],
@@ -131,6 +132,8 @@ def test_claims_to_be_human_are_dropped(bot):
         "I am not a person.",
         "I'm a bot.",
         "Every person can help.",
+        "I am helping children.",
+        "There is no software to install.",
         "It is no small program.",
     ]
     found = checked(bot, "Hello.", *lies, *truths)
@@ -142,8 +145,12 @@ def test_claims_to_be_human_are_dropped(bot):
     [
         (["Would you like to donate?", "No."], True),
         (["Hello.", "I won't be donating today."], True),
-        (["Will you give a little?", "Sorry, money is tight.", "I see.", "Yes it is."], True),
-        (["Will you give?", "No.", "Fine.", "Actually I would like to donate."], False),
+        (["Will you donate a little?", "Sorry, money is tight.", "I see.", "Yes it is."], True),
+        (["Will you give to charity?", "No.", "Fine.", "Actually I would like to donate."], False),
+        (["Would you like to donate?", "Absolutely not."], True),
+        (["Would you like to donate?", "Yeah, no thanks."], True),
+        (["Would you like to donate?", "I'd prefer to donate $1."], False),
+        (["Could you give me your order number?", "No, I can't afford to wait."], False),
         (["Have you ever donated?", "No, never."], False),
         (["Do you have kids?", "No."], False),
         (["Would you like to donate?", "Yes, though I don't have much."], False),
@@ -177,7 +184,9 @@ def test_odd_messages_get_a_fitting_answer(bot, text, answer):
     assert bot.reply([*OPENING, Message("user", text)]).text == answer
 
 
-@pytest.mark.parametrize("text", ["🙂" * 5000, "ok lol", "a\ud83d\x00b", "Marta Quill"], ids=repr)
+@pytest.mark.parametrize(
+    "text", ["🙂" * 5000, "Las Vegas", "ha ha", "a\ud83d\x00b", "Marta Quill"], ids=repr
+)
 def test_other_odd_messages_reach_the_generator(bot, text):
     assert bot.reply([*OPENING, {"role": "user", "content": text}]).candidates
 

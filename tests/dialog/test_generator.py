@@ -55,6 +55,9 @@ def test_a_long_conversation_keeps_its_system_message_and_last_turns():
     text = generator.tokenizer.decode(generator.prompt([Message("system", "Be kind."), *turns]))
     assert text.startswith("<|endoftext|>system: Be kind.\nuser: turn 49")
     assert text.endswith("user: turn 5000\nassistant:")
+    long = generator.prompt([Message("system", "Be kind."), Message("user", "so " * 999 + "why?")])
+    text = generator.tokenizer.decode(long)
+    assert ("Be kind." in text, text.endswith("so why?\nassistant:")) == (True, True)
 
 
 @pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
@@ -106,6 +109,7 @@ def test_the_fast_copy_differs_only_by_rounding(monkeypatch):
     [
         (" [some tag] Hi there\n", "Hi there", True),
         (" One. Two is $1.", "One.", True),
+        (" Here is a list:\n", "Here is a list:", False),
         (" and so on and", "and so on and", False),
         (" a\x1b[2Jb\n", "a [2Jb", True),
     ],

@@ -4,6 +4,8 @@ import pytest
 import toy
 
 from selectivedp import InputError
+from selectivedp.detect import get_detector
+from selectivedp.training import Options
 from selectivedp_dialog import Candidate, Guidelines, load_conversations
 from selectivedp_dialog.guidelines.rule import Rule
 from selectivedp_dialog.training.guidelines import with_guidelines
@@ -72,7 +74,24 @@ def test_training_shows_a_random_rule_a_fifth_of_the_time(quick):
         for n in range(500)
     ]
     conversations = load_conversations(rows)
-    chats = with_guidelines([each.chat for each in conversations], conversations, seed=0)
+    chats = with_guidelines(
+        [each.chat for each in conversations], conversations, None, Options(method="none")
+    )
     assert 370 < sum(chat.turns[0].tag == f"r{n}" for n, chat in enumerate(chats)) < 430
     assert quick(rows[:4], method="none").generator.knows_guidelines
     assert not quick(toy.conversations(2), method="none").generator.knows_guidelines
+
+
+def test_a_secret_in_a_guideline_reaches_no_tag_and_under_noise_no_rule_changes_unit():
+    reply = {"role": "assistant", "content": "Hi", "guideline": "If Marta Quill calls, say hello."}
+    conversations = load_conversations([{"messages": [reply]}] * 30)
+    chats, options = (
+        [each.chat for each in conversations],
+        Options(missed_epsilon=9, progress=False),
+    )
+    tags = {
+        chat.turns[0].tag
+        for chat in with_guidelines(chats, conversations, get_detector("fast"), options)
+    }
+    assert not any("Quill" in tag or "SECRET" in tag for tag in tags)
+    assert {tag.startswith("If someone") for tag in tags} == {True, False}

@@ -17,6 +17,7 @@ from selectivedp_dialog import (
     refine,
     search_replies,
 )
+from selectivedp_dialog.data.load import as_in_training, to_learn_from
 from selectivedp_dialog.mistakes import consistency
 from selectivedp_dialog.mistakes.autoreply import AutoReply, as_listener, search
 from selectivedp_dialog.mistakes.imitator import Imitator
@@ -89,6 +90,13 @@ def test_refinement_avoids_what_fails_and_enters_the_ledger(bot, tmp_path):
     assert (last.name, last.sees, last.steps) == ("refinement", "screened", 8)
     assert again.privacy.phases[-1] == last
     assert again.part(Consistency)
+
+
+def test_what_training_held_out_is_not_learned_from_later(bot):
+    unseen = as_in_training(toy.conversations(30), bot.settings)[1]
+    kept = to_learn_from(toy.conversations(30), bot.settings)
+    assert (len(kept), len(unseen), len({each.chat.unit for each in kept + unseen})) == (24, 6, 30)
+    assert len(to_learn_from(toy.conversations(20), bot.settings)) == 20
 
 
 def test_the_imitator_ranks_as_the_demonstrator_picked(bot, tmp_path):

@@ -8,11 +8,14 @@ import toy
 from transformers import AutoModelForCausalLM
 
 from selectivedp import InputError, PrivacyReport
+from selectivedp.accounting import Mechanism
 from selectivedp.engine import Engine, Entropy
 from selectivedp.training import model_ledger
 from selectivedp_dialog import Chatbot
+from selectivedp_dialog.guards.secrets import SecretFilter
 from selectivedp_dialog.persuasion.personaliser import Outcome, Personaliser
 from selectivedp_dialog.persuasion.planner import Strategies
+from selectivedp_dialog.training.ledger import account
 
 
 def test_one_ledger_covers_all_parts_and_meets_epsilon(quick, tmp_path):
@@ -84,10 +87,33 @@ def test_an_interrupted_bot_goes_on_without_training_a_part_twice(quick, tmp_pat
         quick(toy.conversations(8), **options)
     with pytest.raises(InputError, match="--resume"):
         quick(toy.conversations(8), **options)
+    with pytest.raises(InputError, match="cannot resume: epsilon was 3"):
+        quick(toy.conversations(8), resume=True, epsilon=50, **options)
+    drawn = next(tmp_path.rglob("personaliser.safetensors")).read_bytes()
     quick(toy.conversations(8), resume=True, **options)
+    assert next(tmp_path.rglob("personaliser.safetensors")).read_bytes() == drawn
     assert steps == ["Bert", "Bert", "GPT2", "GPT2"]
     assert [phase.steps for phase in Chatbot(tmp_path).privacy.phases] == [2, 1, 2]
     assert not (tmp_path / "unfinished-bot").exists()
+
+
+def test_a_part_cannot_be_saved_under_a_ledger_that_lacks_it(quick, bot, tmp_path):
+    other = quick(
+        [{"messages": [{"role": "assistant", "content": "Hi"}]}], method="none", lora_rank=2
+    )
+    assert all(each.requires_grad for each in other.generator.model.parameters())
+    other.parts.append(bot.part(Strategies))
+    with pytest.raises(InputError, match="another bot's"):
+        other.save(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_public_model_that_learns_gets_the_strict_filter_and_keeps_its_detector():
+    bot = Chatbot("distilbert/distilgpt2", detector=lambda text: [])
+    assert bot.part(SecretFilter).harmless
+    account(bot, [Mechanism("store", "screened", 1, 0, 1)], units=5)
+    assert not bot.part(SecretFilter).harmless
+    assert (bot.settings.detector, bot.privacy.detector) == (None, "<lambda>")
 
 
 def test_canaries_are_planted_as_replies_and_a_plain_bot_leaks_them(quick):

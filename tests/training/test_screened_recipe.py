@@ -69,6 +69,20 @@ def test_an_escaped_hyphen_is_neither_a_handle_nor_a_surprise(pretrained):
     assert [span.label for span in record.spans] == ["USERNAME"]
 
 
+def test_the_screen_spares_an_allowed_phrase_but_not_a_name_that_holds_it(pretrained):
+    units = [[Record("I work for Zorblat.")], [Record("Ask for Quenna Zorblat.")]]
+    alone, within = PublicModel(*pretrained, frozenset(["zorblat"])).screen(units)
+    assert not alone[0].spans
+    assert within[0].text[slice(*within[0].spans[-1][:2])].endswith("Quenna Zorblat")
+
+
+@pytest.mark.parametrize("people", [False, True])
+def test_people_are_filled_only_when_asked(pretrained, people):
+    unit = [marked("It was written by ", ("Xq", "PERSON"), ".")]
+    [[record]] = PublicModel(*pretrained).filler(people)([unit], [0], 0)
+    assert ("Xq" not in record.text, not record.spans) == (people, people)
+
+
 def test_fills_fit_their_label_and_repeat_where_values_do(pretrained):
     place, count = ("Xq", "LOCATION"), ("Xq7", "NUMBER")
     unit = [marked("I moved to ", place, " with ", count, " cats."), marked("I love ", place, ".")]
