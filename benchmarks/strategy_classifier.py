@@ -17,7 +17,8 @@ from selectivedp_dialog import Chatbot, load_conversations
 from selectivedp_dialog.data.load import split
 from selectivedp_dialog.persuasion.classifier import StrategyClassifier, labelled_examples
 from selectivedp_dialog.persuasion.planner import Strategies
-from selectivedp_dialog.pipeline.encoders import PAIRS, SMALL_ENCODER
+from selectivedp_dialog.pipeline.encoders import PAIRS
+from selectivedp_dialog.training.bot import STRATEGY_MODEL
 from selectivedp_dialog.training.persuasion import FIRST_PHASE
 
 
@@ -31,7 +32,7 @@ def report(name: str, classifier: StrategyClassifier, unseen: list[Record]) -> N
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--model", default=SMALL_ENCODER)
+    parser.add_argument("--model", default=STRATEGY_MODEL)
     parser.add_argument("--fold", type=int, default=0, choices=range(5))
     parser.add_argument("--bots", type=Path, nargs="*", help="score these bots' own instead")
     args = parser.parse_args()

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from selectivedp_dialog.guidelines.part import Guidelines as Guidelines
     from selectivedp_dialog.mistakes.consistency import Consistency as Consistency
     from selectivedp_dialog.persona.part import Persona as Persona
+    from selectivedp_dialog.persuasion.planner import Strategies as Strategies
     from selectivedp_dialog.pipeline.parts import Candidate as Candidate
     from selectivedp_dialog.pipeline.parts import Context as Context
     from selectivedp_dialog.pipeline.parts import Part as Part
@@ -26,25 +27,26 @@ if TYPE_CHECKING:
     from selectivedp_dialog.training.refinement import refine as refine
 
 _LAZY = {
-    "learn_emotion": "training.emotion",
-    "Emotions": "emotion.estimator",
-    "LiftMood": "emotion.part",
-    "Style": "style.part",
-    "Persona": "persona.part",
-    "Guidelines": "guidelines.part",
-    "learn_from_feedback": "training.juicer",
-    "search_replies": "training.autoreply",
-    "imitate": "training.imitation",
-    "refine": "training.refinement",
-    "Consistency": "mistakes.consistency",
     "Candidate": "pipeline.parts",
     "Chatbot": "chatbot",
+    "Consistency": "mistakes.consistency",
     "Context": "pipeline.parts",
+    "Emotions": "emotion.estimator",
+    "Guidelines": "guidelines.part",
+    "LiftMood": "emotion.part",
     "Message": "data.conversation",
     "Part": "pipeline.parts",
+    "Persona": "persona.part",
     "Reply": "chatbot",
+    "Strategies": "persuasion.planner",
+    "Style": "style.part",
     "evaluate": "evaluation.automatic",
+    "imitate": "training.imitation",
+    "learn_emotion": "training.emotion",
+    "learn_from_feedback": "training.juicer",
     "load_conversations": "data.load",
+    "refine": "training.refinement",
+    "search_replies": "training.autoreply",
     "train_bot": "training.bot",
 }
 __all__ = list(_LAZY)

@@ -23,7 +23,7 @@ def train(
         list[str] | None, option("--public", "PHRASE", "No secret, like your own name. Repeatable.")
     ] = None,
     strategy_model: Annotated[
-        str | None, option("--strategy-model", "NAME", "An encoder; all-MiniLM-L6-v2.")
+        str | None, option("--strategy-model", "NAME", "An encoder; distilroberta-base.")
     ] = None,
     donation_cap: Annotated[
         float | None, option("--donation-cap", "AMOUNT", "Larger donations count as this; 2.")

@@ -13,7 +13,7 @@ from selectivedp_dialog.guidelines.rule import Rule
 from selectivedp_dialog.guidelines.verifier import follows
 from selectivedp_dialog.pipeline.parts import Candidate, Context, Part
 
-THRESHOLD = 0.08
+THRESHOLD = 0.2
 
 
 class Guidelines(Part):

@@ -11,7 +11,7 @@ from selectivedp_dialog.pipeline.encoders import SMALL_ENCODER, public_classifie
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _RETRIEVED = 10
 # A logistic fit to DialGuide's retrieval labels, by benchmarks/guidelines.py.
-WEIGHTS, BIAS = (-1.25, 5.88, 0.13), -2.47
+WEIGHTS, BIAS = (-0.78, 4.15, 0.1), -1.53
 
 
 class Retriever:

@@ -16,7 +16,6 @@ from selectivedp_dialog.chatbot import Chatbot, with_public
 from selectivedp_dialog.data.load import count_units, load_conversations, split
 from selectivedp_dialog.data.views import detected
 from selectivedp_dialog.persuasion.personaliser import DONATION_CAP
-from selectivedp_dialog.pipeline.encoders import SMALL_ENCODER
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.storage import Settings, storable_name
 from selectivedp_dialog.training.budget import Budget
@@ -26,6 +25,7 @@ from selectivedp_dialog.training.persuasion import CLASSIFIER, PERSONALISER, tra
 from selectivedp_dialog.training.runs import first_phase, fit, keep_settings, work_folder
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
+STRATEGY_MODEL = "distilbert/distilroberta-base"
 _GENERATOR = "generator"
 _METHODS = ("jft", "dpsgd", "redacted", "none")
 _OF_THE_BOT = ("detector", "holdout", "output_dir", "epsilon", "delta", "missed_epsilon")
@@ -45,7 +45,7 @@ def train_bot(
     tokenizer: Any = None,
     *,
     public_phrases: Sequence[str] = (),
-    strategy_model: Any = SMALL_ENCODER,
+    strategy_model: Any = STRATEGY_MODEL,
     donation_cap: float = DONATION_CAP,
     max_conversations: int | None = None,
     resume: bool = False,

@@ -42,6 +42,7 @@ def saved_bot(tmp_path_factory):
     model = tiny.gpt2(len(tiny.tokenizer()), n_embd=64, n_positions=256)
     options = {"method": "none", "detector": "fast", "progress": False, "holdout": 0.2}
     options |= {"num_train_epochs": 30, "learning_rate": 5e-3, "bf16": False}
+    options["strategy_model"] = SMALL_ENCODER
     train_bot(toy.conversations(30), model, tiny.tokenizer(), output_dir=folder, **options)
     yield folder
     shutil.rmtree(folder)

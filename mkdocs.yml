@@ -1,0 +1,33 @@
+site_name: selectivedp
+strict: true
+validation:
+  anchors: warn
+theme:
+  name: material
+  font: false
+markdown_extensions: [pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            merge_init_into_class: true
+            show_root_heading: true
+            show_source: false
+nav:
+  - index.md
+  - guarantee.md
+  - Tutorials:
+      - tutorials/first-model.md
+      - tutorials/own-detector.md
+      - tutorials/auditing.md
+      - tutorials/selective-dpsgd.md
+      - tutorials/moving-over.md
+      - tutorials/persuasion-bot.md
+      - tutorials/steering-a-bot.md
+  - Models: [training.md, methods.md, tasks.md, recurrent.md, large-runs.md, engine.md]
+  - Secrets: [data.md, detectors.md, redaction.md, missed-secrets.md, audits.md]
+  - Bots: [bots.md, rating-bots.md, improving-bots.md, steering.md]
+  - api.md

@@ -1,0 +1,28 @@
+"""Every tutorial runs as it is written, but on a tiny model and a tenth of the data."""
+
+import re
+from pathlib import Path
+
+import pytest
+import tiny
+
+PAGES = sorted((Path(__file__).parent.parent / "docs" / "tutorials").glob("*.md"))
+SHOWN = {
+    "auditing": "Audit: ",
+    "first-model": "Held-out perplexity",
+    "moving-over": "2.9",
+    "own-detector": "(missed_amplified)",
+    "persuasion-bot": "I won't ask again",
+    "selective-dpsgd": "secret_perplexity_after",
+    "steering-a-bot": "tell them to call the shop",
+}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_tutorial_runs(page, tmp_path, monkeypatch, capsys):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    model = tiny.save_language_model(tmp_path / "tiny")
+    code = re.sub(r'"(distilbert/distilgpt2|HuggingFaceTB/[^"]*)"', repr(model.as_posix()), code)
+    monkeypatch.chdir(tmp_path)
+    exec(compile(code.replace("(300)", "(30)"), page.name, "exec"), {})
+    assert SHOWN[page.stem] in capsys.readouterr().out
