@@ -3,8 +3,8 @@ strict: true
 validation:
   anchors: warn
 theme:
-  name: material
-  font: false
+  name: readthedocs
+  highlightjs: false
 markdown_extensions: [pymdownx.superfences]
 plugins:
   - search

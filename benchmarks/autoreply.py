@@ -15,7 +15,7 @@ from selectivedp import JFTTrainer
 from selectivedp.records import Record
 from selectivedp_dialog import load_conversations
 from selectivedp_dialog.data.conversation import chat_of
-from selectivedp_dialog.feedback.satisfaction import chances_good, turn_pair
+from selectivedp_dialog.feedback.satisfaction import odds_good, turn_pair
 from selectivedp_dialog.mistakes.autoreply import AutoReply, as_listener, search
 from selectivedp_dialog.pipeline.encoders import PAIRS, SMALL_ENCODER, Classifier
 from selectivedp_dialog.pipeline.generator import Generator
@@ -66,9 +66,7 @@ def main() -> None:
         own = generator.read(chat.messages()[:turn][-3:]).score([tokens])
         scores["the message's likelihood"].append(-float(own.mean()))
     pairs = [turn_pair(chat, turn, False) for chat, turn, _ in unseen]
-    scores["a fine-tuned MiniLM"] = [
-        -p for p in chances_good(supervised(sides[0] + sides[1]), pairs)
-    ]
+    scores["a fine-tuned MiniLM"] = -odds_good(supervised(sides[0] + sides[1]), pairs)
     is_bad = torch.tensor([not ok for _, _, ok in unseen])
     for name, values in scores.items():
         print(f"| {name} | {roc_auc_score(is_bad, values):.3f} |")

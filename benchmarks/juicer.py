@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from selectivedp import JFTTrainer
 from selectivedp_dialog import Chatbot, learn_from_feedback, load_conversations
 from selectivedp_dialog.feedback.director import Director
-from selectivedp_dialog.feedback.satisfaction import chances_good, rated_examples, turn_pair
+from selectivedp_dialog.feedback.satisfaction import odds_good, rated_examples, turn_pair
 from selectivedp_dialog.pipeline.encoders import PAIRS, SMALL_ENCODER, Classifier
 from selectivedp_dialog.training.juicer import CLASSIFIER
 
@@ -20,16 +20,17 @@ def classifier_gain(name: str, rows: list[dict]) -> None:
     """Trained without noise on 60% of the conversations."""
     chats = load_conversations(rows)
     train, unseen = chats[: len(chats) * 6 // 10], chats[len(chats) * 6 // 10 :]
-    good, chances = np.array([ok for c in unseen for ok in c.verdicts().values()]), []
+    good, odds = np.array([ok for c in unseen for ok in c.verdicts().values()]), []
     for with_next in (False, True):
         examples = [each for chat in train for each in rated_examples(chat, with_next)]
         options = PAIRS | CLASSIFIER | {"method": "none", "progress": False}
         result = JFTTrainer(SMALL_ENCODER, examples, **options).train()
         pairs = [turn_pair(chat, turn, with_next) for chat in unseen for turn in chat.verdicts()]
-        chances.append(np.array(chances_good(Classifier(result.model, result.tokenizer), pairs)))
+        odds.append(odds_good(Classifier(result.model, result.tokenizer), pairs).numpy())
+    odds[1] += odds[0]
     draws = np.random.default_rng(0).integers(len(good), size=(500, len(good)))
-    gains = [np.diff([roc_auc_score(good[d], each[d]) for each in chances]) for d in draws]
-    cells = [f"{roc_auc_score(good, c):.3f}; {np.mean((c > 0.5) == good):.1%}" for c in chances]
+    gains = [np.diff([roc_auc_score(good[d], each[d]) for each in odds]) for d in draws]
+    cells = [f"{roc_auc_score(good, c):.3f}; {np.mean((c > 0) == good):.1%}" for c in odds]
     low, high = np.quantile(gains, [0.025, 0.975])
     print(f"| {name} | {len(good)} | {' | '.join(cells)} | {low:+.3f} to {high:+.3f} |", flush=True)
 

@@ -1,4 +1,4 @@
-"""PABST on PersonaChat's contexts, with ROCStories. Each row is the last pass's reply, unranked.
+"""PABST on PersonaChat's contexts, with ROCStories. Each row is the best pass's reply.
 
 Overlap is the share of the story's topical words in the reply. Entailment of the persona sentence
 is judged by BART-large-MNLI, which the decoding does not use.
@@ -74,10 +74,11 @@ def main() -> None:
         part.plan(context)
         plan = context.plan
         for decoder.lambda_d, decoder.lambda_c in SETTINGS:
-            first, *_, last = decoder.decode(context.planned, plan.persona, plan.story, seed)
+            first, *passes = decoder.decode(context.planned, plan.persona, plan.story, seed)
+            best = passes[decoder.merits(context.planned, passes, plan.persona).argmax()]
             for name, tokens in {
                 "the generator": first,
-                f"{decoder.lambda_d}, {decoder.lambda_c}": last,
+                f"{decoder.lambda_d}, {decoder.lambda_c}": best,
             }.items():
                 loss = -float(context.planned.score([tokens]).sum())
                 found.setdefault(name, {})[seed] = (

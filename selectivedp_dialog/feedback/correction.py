@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from selectivedp.records import Record
 from selectivedp_dialog.data.conversation import BOT, USER, Conversation, Message, chat_of
-from selectivedp_dialog.feedback.satisfaction import chances_good, pair, turn_pair
+from selectivedp_dialog.feedback.satisfaction import odds_good, turn_pair
 from selectivedp_dialog.pipeline.encoders import Classifier, Embedder
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.text import overlap
@@ -34,7 +34,7 @@ class Lesson(NamedTuple):
 
 @dataclass(frozen=True)
 class Teacher:
-    """`satisfaction` labels turns, and `reranker` picks among what the `corrector` writes."""
+    """Both classifiers label turns, and `reranker` picks among what the `corrector` writes."""
 
     satisfaction: Classifier
     reranker: Classifier
@@ -45,10 +45,9 @@ class Teacher:
         """It depends on no other conversation, as a unit's view must not."""
         verdicts = conversation.verdicts()
         others = [turn for turn in conversation.bot_turns() if turn not in verdicts]
-        chances = chances_good(
-            self.satisfaction, [turn_pair(conversation, t, True) for t in others]
-        )
-        verdicts |= {turn: chance > 0.5 for turn, chance in zip(others, chances, strict=True)}
+        odds = odds_good(self.reranker, [turn_pair(conversation, t, False) for t in others])
+        odds += odds_good(self.satisfaction, [turn_pair(conversation, t, True) for t in others])
+        verdicts |= dict(zip(others, (odds > 0).tolist(), strict=True))
         corrections = dict(conversation.corrections)
         for turn, is_good in verdicts.items():
             needed = not is_good and turn not in corrections and self._usable(conversation, turn)
@@ -71,11 +70,8 @@ class Teacher:
         samples = self.corrector.sample(prefix, _CANDIDATES, rng)
         old = conversation.text(turn)
         texts = [s.text for s in samples if s.whole and s.text and overlap(s.text, old) < _SAME]
-        pairs = [pair(conversation.text(turn - 1), text) for text in texts]
-        chance, text = max(
-            zip(chances_good(self.reranker, pairs), texts, strict=True), default=(0, "")
-        )
-        return text if chance > 0.5 else None
+        odds = odds_good(self.reranker, [(conversation.text(turn - 1), text) for text in texts])
+        return texts[int(odds.argmax())] if (odds > 0).any() else None
 
 
 def feedback_on(conversation: Conversation, turn: int) -> str:

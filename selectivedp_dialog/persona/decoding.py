@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ from selectivedp_dialog.pipeline.prefix import Prefix
 
 _STORY_STEP, _PERSONA_STEP = 10.0, 6.0  # of a backward pass, at a weight of 1
 _NOISE_FLOOR = 1.5  # deviations of the persona's gradient
+_REPEATING = 5.0
 _TOP_K = 40
 
 
@@ -52,6 +54,21 @@ class Pabst:
                 logits[: len(ended)] -= self.lambda_c * _PERSONA_STEP * slope
             tokens, logits = self._forward(prefix, logits, noise)
             yield self._ended(tokens)
+
+    def merits(self, prefix: Prefix, replies: list[list[int]], persona: str) -> Tensor:
+        """To choose among passes: a token's mean log probability, plus the persona's entailment.
+
+        A reply that repeats itself is likely for that alone, and pays for it.
+        """
+        fluency = prefix.score(replies).sum(1).cpu() / torch.tensor(list(map(len, replies)))
+        texts = [self.generator.written(tokens).text for tokens in replies]
+        entailed = self.nli.log_chances("entailment", texts, [persona] * len(texts))
+        repeated = [1 - len(set(pairwise(each))) / max(len(each) - 1, 1) for each in replies]
+        return (
+            fluency
+            - _REPEATING * torch.tensor(repeated)
+            + self.lambda_c * torch.tensor(entailed).exp()
+        )
 
     def persona_gradient(self, logits: Tensor, tokens: list[int], persona: str) -> Tensor:
         """Of -log P(the reply entails the persona), by each token's chance at each place.

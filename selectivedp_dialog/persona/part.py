@@ -15,7 +15,7 @@ from selectivedp_dialog.pipeline.encoders import (
 )
 from selectivedp_dialog.pipeline.parts import Candidate, Context, Part
 
-_BONUS, _PER_PASS = 1.0, 0.1
+_BONUS = 1.0
 
 
 class Persona(Part):
@@ -40,7 +40,7 @@ class Persona(Part):
         plan.public += filter(None, [*self.sentences, plan.story])
 
     def propose(self, context: Context) -> list[Candidate]:
-        """Each pass's reply. The later ones are preferred, and all to the plain samples."""
+        """Each pass's reply. The best are preferred to the plain samples."""
         generator, plan = context.generator, context.plan
         if self._decoder is None or self._decoder.generator is not generator:
             self._decoder = Pabst(generator, public_classifier(NLI_MODEL), **self._settings)
@@ -48,10 +48,9 @@ class Persona(Part):
         _, *passes = self._decoder.decode(
             context.planned, plan.persona or "", plan.story or "", seed
         )
-        return [
-            Candidate(sample.text, sample.whole, score=_BONUS + _PER_PASS * number)
-            for number, sample in reversed(list(enumerate(map(generator.written, passes))))
-        ]
+        merits = self._decoder.merits(context.planned, passes, plan.persona or "")
+        scored = zip(map(generator.written, passes), (merits - merits.max()).tolist(), strict=True)
+        return [Candidate(each.text, each.whole, score=_BONUS + merit) for each, merit in scored]
 
 
 def _read(path: StrPath) -> list[str]:

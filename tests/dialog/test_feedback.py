@@ -45,12 +45,12 @@ class Keyword:
 
     labels = ("bad", "good")
 
-    def __init__(self, word):
-        self.word = word
+    def __init__(self, word, strength=1):
+        self.word, self.strength = word, strength
 
     def logits(self, *columns):
         bad = [self.word in " ".join(pair) for pair in zip(*columns, strict=True)]
-        return 5 * torch.eye(2)[[1 - each for each in bad]]
+        return self.strength * torch.eye(2)[[1 - each for each in bad]]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_bad_turn_is_corrected_if_its_feedback_is_usable_and_a_correction_good
     [conversation] = load_conversations([{"messages": messages}])
     bot.generator.banned = bot.generator.banned[:0]  # the toy bot writes well only after a tag
     teacher = Teacher(
-        Keyword("hate"), Keyword(disliked), bot.generator, public_embedder(SMALL_ENCODER)
+        Keyword("hate", 5), Keyword(disliked), bot.generator, public_embedder(SMALL_ENCODER)
     )
     lesson = teacher.lesson(replace(conversation, feedback={1: feedback}), random.Random(0))
     assert lesson.verdicts == {1: False}
