@@ -54,7 +54,8 @@ def learn_emotion(
         model, tokenizer = new_hred(seed=options.get("seed", 0))
         own: dict[str, Any] = {"tokenizer": tokenizer, "detector": already_run(bot.detector)}
         chats = emotion_chats(detected(given, bot.detector, progress), emotions)
-        fit(model, chats, **own | {"method": "selective-dpsgd"} | options)
+        options.setdefault("method", "selective-dpsgd")
+        fit(model, chats, **own | options)
         model.network.train_selectively()
         chats = emotion_chats(examples.positive_corpus(views), emotions)
         shared = {

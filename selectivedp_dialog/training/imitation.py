@@ -27,7 +27,8 @@ def imitate(
     """
     examples = read_demonstrations(demonstrations)
     usual = first_phase(options, batch_size=1, num_train_epochs=6, learning_rate=1e-4)
-    result = fit(model, examples, **PAIRS | usual | {"detector": bot.detector} | options)
+    options = PAIRS | usual | {"detector": bot.detector} | options
+    result = fit(model, examples, **options)
     account(bot, named(Imitator.name, result.privacy.phases), result.privacy.units, _PICKS)
     add_part(bot, Imitator(Classifier(result.model, result.tokenizer)))
 
