@@ -1,6 +1,5 @@
 """Scoring text as training encodes it."""
 
-import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from selectivedp.attacks.runner import Runner
 from selectivedp.attacks.trie import Trie
-from selectivedp.encoding import DEFAULT_MAX_LENGTH, Encoder
+from selectivedp.encoding import DEFAULT_MAX_LENGTH, Encoder, common_prefix
 from selectivedp.records import Record, Turn
 
 _BLOCK = 512  # records or questions in one trie
@@ -100,9 +99,11 @@ class Scorer:
         """The tokens that the context shares with every joined text, and each joined text's."""
         encoded = self._whole.encode([_extend(context, value) for value in ("x", "0", "", *values)])
         x, zero, *sequences = (chunks[0]["input_ids"] for chunks in encoded)
-        closing = len(_common([x[::-1], zero[::-1]]))  # an end token, or the end of a chat turn
+        closing = len(
+            common_prefix([x[::-1], zero[::-1]])
+        )  # an end token, or the end of a chat turn
         bare, *sequences = (tokens[: len(tokens) - closing] for tokens in sequences)
-        prompt = _common([bare, *sequences])
+        prompt = common_prefix([bare, *sequences])
         # Begin where training began this chunk, or later if the candidates would not fit.
         last, step = len(prompt) - 1, self._length - 1
         start = min(last, max(last - last % step, max(map(len, sequences)) - self._length))
@@ -125,9 +126,3 @@ def _with_user(record: Record) -> Record:
         return record
     end = len(record.text)
     return Record(record.text, turns=(*record.turns, Turn("user", end, end)))
-
-
-def _common(sequences: Sequence[list[int]]) -> list[int]:
-    """The prefix of all: that of the first and the last in sorted order."""
-    pairs = zip(min(sequences), max(sequences), strict=False)
-    return [token for token, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)]

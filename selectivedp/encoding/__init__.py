@@ -1,6 +1,12 @@
 """Turning records into the examples that each kind of model trains on."""
 
-from selectivedp.encoding.base import DEFAULT_MAX_LENGTH, BaseEncoder, Example, Ranges
+from selectivedp.encoding.base import (
+    DEFAULT_MAX_LENGTH,
+    BaseEncoder,
+    Example,
+    Ranges,
+    common_prefix,
+)
 from selectivedp.encoding.causal import Encoder, replies
 from selectivedp.encoding.paired import ClassEncoder, Seq2SeqEncoder
 
@@ -12,5 +18,6 @@ __all__ = [
     "Example",
     "Ranges",
     "Seq2SeqEncoder",
+    "common_prefix",
     "replies",
 ]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 from selectivedp.engine.batching import IGNORED
@@ -57,3 +58,9 @@ def labelled(ids: Sequence[int], offsets: Ranges, ranges: Ranges) -> list[int]:
         return index < len(ranges) and ranges[index][0] < max(end, start + 1)
 
     return [token if touches(*at) else IGNORED for token, at in zip(ids, offsets, strict=True)]
+
+
+def common_prefix(sequences: Sequence[list[int]]) -> list[int]:
+    """The prefix of all: that of the first and the last in sorted order."""
+    pairs = zip(min(sequences), max(sequences), strict=False)
+    return [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]

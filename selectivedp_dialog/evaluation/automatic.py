@@ -17,7 +17,6 @@ from selectivedp.records import Record, Source, with_tags
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import BOT, Conversation, Message, tagged
 from selectivedp_dialog.data.load import load_conversations
-from selectivedp_dialog.persuasion.classifier import first_strategies, strategies_by_turn
 from selectivedp_dialog.persuasion.planner import Strategies
 from selectivedp_dialog.text import distinct, repeats, words
 
@@ -123,8 +122,7 @@ def perplexity(bot: Chatbot, conversations: Sequence[Conversation]) -> float:
 
     count = sum(label >= 0 for each in examples(chats) for label in each["labels"][1:])
     if part := bot.part(Strategies):
-        used = (strategies_by_turn(each, each, part.classifier) for each in conversations)
-        chats = list(map(with_tags, map(tagged, chats, map(first_strategies, used))))
+        chats = [with_tags(part.classifier.tagged_chat(each)) for each in conversations]
     model = generator.model.to(generator.fast.device).eval()
     loss = Engine(model, bf16=has_fast_bf16(model.device)).score(examples(chats)).loss
     return math.exp(min(loss / count, 700))

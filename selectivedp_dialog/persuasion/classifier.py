@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from selectivedp.records import Record, with_tags
-from selectivedp_dialog.data.conversation import NO_STRATEGY, USER, Conversation, chat_of
+from selectivedp_dialog.data.conversation import NO_STRATEGY, USER, Conversation, chat_of, tagged
 from selectivedp_dialog.pipeline.encoders import Classifier
 from selectivedp_dialog.text import sentences
 
@@ -38,6 +38,10 @@ class StrategyClassifier(Classifier):
         ]
         found = iter(self.predict([example for own in examples for example in own]))
         return [[s for s in islice(found, len(own)) if s != NO_STRATEGY] for own in examples]
+
+    def tagged_chat(self, view: Conversation) -> Record:
+        """The chat with each reply's tag, as the generator is trained on it."""
+        return tagged(view.chat, first_strategies(strategies_by_turn(view, view, self)))
 
 
 def strategies_by_turn(

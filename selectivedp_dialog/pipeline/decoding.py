@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from selectivedp.engine import centred
 from selectivedp.models import cpu_copy, for_inference
 
 
@@ -14,7 +15,7 @@ def centred_copy(model: Any) -> Any:
     model = cpu_copy(model)
     if not getattr(model.config, "final_logit_softcapping", None):
         head = model.get_output_embeddings()
-        head.weight = nn.Parameter(head.weight.detach() - head.weight.detach().mean(0))
+        head.weight = nn.Parameter(centred(head.weight, head.weight.dtype))
     return model
 
 

@@ -5,15 +5,14 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
-from itertools import takewhile
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from selectivedp import UnsupportedModelError
-from selectivedp.encoding import Encoder
+from selectivedp.encoding import Encoder, common_prefix
 from selectivedp.files import StrPath
 from selectivedp.models import load_model, max_length_of
 from selectivedp.recurrent import is_recurrent
@@ -49,8 +48,8 @@ class Generator:
         self.temperature, self.top_p = 0.8, 0.9
         self._encoder = Encoder(self.tokenizer, sys.maxsize)
         one, other = (self._encoded([Message(USER, "Hi")], reply) for reply in "xA")
-        self._opening = len(_shared(one, other))
-        self._closing = _shared(one[::-1], other[::-1])[::-1]
+        self._opening = len(common_prefix([one, other]))
+        self._closing = common_prefix([one[::-1], other[::-1]])[::-1]
 
     @cached_property
     def fast(self) -> Any:
@@ -70,7 +69,7 @@ class Generator:
     def read_each(self, conversations: Sequence[Sequence[Message]], room: int) -> Iterator[Prefix]:
         """`read` for conversations that begin alike, whose common part is read once."""
         prompts = [self.prompt(messages, room) for messages in conversations]
-        common = reduce(_shared, prompts)
+        common = common_prefix(prompts)
         start = Prefix(self.fast, common) if common else None
         for prompt in prompts:
             yield start.extended(prompt[len(common) :]) if start else Prefix(self.fast, prompt)
@@ -82,7 +81,7 @@ class Generator:
         turns = [message for message in messages if message.role != SYSTEM]
         turns = turns[max(0, len(turns) - room // 4) // 2 * 2 :]  # in pairs, which templates need
         while True:
-            tokens = _shared(*(self._encoded(system + turns, reply) for reply in "xA"))
+            tokens = common_prefix([self._encoded(system + turns, reply) for reply in "xA"])
             if len(tokens) <= room:
                 return tokens
             if len(turns) > 2:
@@ -162,7 +161,3 @@ class Generator:
         shown = ((each.role, " ".join(each.tagged().split())) for each in messages)
         [[example]] = self._encoder.encode([chat_of([*shown, (BOT, reply)])])
         return example["input_ids"]
-
-
-def _shared(one: list[int], other: list[int]) -> list[int]:
-    return [a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))]

@@ -74,10 +74,11 @@ class Context:
         generator, plan = self.generator, self.plan
         rule = plan.guideline if generator.knows_guidelines else None
         orders = [plan.persona and f"About you: {plan.persona}", None if rule else plan.guideline]
-        prefix = self.prefix if not any(orders) else None
-        if prefix is None:
+        if any(orders):
             system = " ".join(filter(None, [*self.said(SYSTEM)[-1:], *orders]))
             prefix = generator.read([*self.messages, Message(SYSTEM, system)])
+        else:
+            prefix = self.prefix
         tag = joint_tag(plan.strategy, rule)
         return prefix.extended(generator.tag(tag) if tag else [])
 

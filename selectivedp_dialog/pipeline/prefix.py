@@ -45,12 +45,15 @@ class Prefix:
             cache.layers = [copy.copy(layer) for layer in cache.layers]
         return _rows(state, self._ids([0] * count))
 
-    def run(self, state: dict[str, Cache], inputs: Tensor, keep: int = 0) -> Output:
-        """Read token ids or embeddings. There are logits at the last `keep` places, or at all."""
-        given = {"inputs_embeds" if inputs.is_floating_point() else "input_ids": inputs}
+    def run(self, state: dict[str, Cache], ids: Tensor, keep: int = 0) -> Output:
+        """Read rows of tokens. There are logits at the last `keep` places, or at all."""
         with autocast(self.model.device):
             output = self.model(
-                **given, **state, use_cache=True, logits_to_keep=keep, output_hidden_states=True
+                input_ids=ids,
+                **state,
+                use_cache=True,
+                logits_to_keep=keep,
+                output_hidden_states=True,
             )
         state = {name: value for name, value in output.items() if isinstance(value, Cache)}
         if not state:

@@ -13,12 +13,11 @@ from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Source
 from selectivedp.training import Options, model_ledger, set_model_ledger
 from selectivedp_dialog.chatbot import Chatbot
-from selectivedp_dialog.data.conversation import Conversation, tagged
+from selectivedp_dialog.data.conversation import Conversation
 from selectivedp_dialog.data.load import count_units, to_learn_from
 from selectivedp_dialog.data.views import replaced, screened
 from selectivedp_dialog.feedback.correction import Lesson, Teacher, last_learned, second_try
 from selectivedp_dialog.feedback.satisfaction import rated_examples
-from selectivedp_dialog.persuasion.classifier import first_strategies, strategies_by_turn
 from selectivedp_dialog.persuasion.planner import Strategies
 from selectivedp_dialog.pipeline.encoders import PAIRS, SMALL_ENCODER, Classifier, public_embedder
 from selectivedp_dialog.pipeline.generator import Generator
@@ -33,7 +32,7 @@ from selectivedp_dialog.training.ledger import (
 from selectivedp_dialog.training.runs import fit, on_screened
 
 CLASSIFIER = {"batch_size": 8, "num_train_epochs": 4, "learning_rate": 1e-4}
-_WRITER = {"task": "chat", "batch_size": 8, "num_train_epochs": 2, "learning_rate": 1e-4}
+_WRITER = {"batch_size": 8, "num_train_epochs": 2, "learning_rate": 1e-4}
 _PROTECTED = (
     "Feedback was learned from with noise, ratings included. How many conversations have a good or "
     "bad rating, and how many a correction, is public."
@@ -162,7 +161,5 @@ class _Trainer:
 
     def _tagged(self, chat: Record) -> Record:
         """A bot with strategies must go on seeing their tags, or it would forget them."""
-        part, view = self._bot.part(Strategies), Conversation(chat)
-        if part is None:
-            return chat
-        return tagged(chat, first_strategies(strategies_by_turn(view, view, part.classifier)))
+        part = self._bot.part(Strategies)
+        return part.classifier.tagged_chat(Conversation(chat)) if part else chat

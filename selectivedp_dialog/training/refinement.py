@@ -14,11 +14,10 @@ from selectivedp.devices import default_device
 from selectivedp.records import Source
 from selectivedp.training import model_ledger, train_screened
 from selectivedp_dialog.chatbot import Chatbot
-from selectivedp_dialog.data.conversation import Conversation, Message, tagged
+from selectivedp_dialog.data.conversation import Conversation, Message
 from selectivedp_dialog.data.load import count_units, to_learn_from
 from selectivedp_dialog.data.views import screened
 from selectivedp_dialog.mistakes.consistency import Consistency
-from selectivedp_dialog.persuasion.classifier import first_strategies, strategies_by_turn
 from selectivedp_dialog.persuasion.planner import ONLY_HUMAN, Strategies
 from selectivedp_dialog.pipeline.decoding import centred_copy, for_decoding
 from selectivedp_dialog.pipeline.prefix import Prefix
@@ -160,8 +159,7 @@ def _turns(bot: Chatbot, views: Sequence[Conversation]) -> Iterator[list[Message
     """Each conversation up to and with each reply, tagged as in training."""
     for view in views:
         if part := bot.part(Strategies):
-            tags = first_strategies(strategies_by_turn(view, view, part.classifier))
-            view = Conversation(tagged(view.chat, tags))
+            view = Conversation(part.classifier.tagged_chat(view))
         yield from (view.messages()[: turn + 1] for turn in view.bot_turns() if turn)
 
 
