@@ -84,7 +84,8 @@ class Encoder(BaseEncoder):
             if record.turns and self._template:
                 place = f"record {total} of the {source}"
                 self._template.check(record, place, locates=of_replies)
-            silent += of_replies and not replies(record)
+            # Which replies are `learned` may follow from protected ratings, so it is not counted.
+            silent += of_replies and all(turn.role != _REPLY for turn in record.turns)
         if silent and silent == total:
             raise InputError(f"the {source} has no message with the role {_REPLY!r} to learn from")
         return f"{silent:,} records of the {source} have no reply to learn." if silent else None

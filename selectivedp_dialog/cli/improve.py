@@ -83,7 +83,9 @@ def learn(
         "director": director,
     }
     with _changed(model, detector, out) as bot:
-        print(dialog.learn_from_feedback(bot, data, max_steps=max_steps, seed=seed, **chosen), "\n")
+        learned = dialog.learn_from_feedback(bot, data, max_steps=max_steps, seed=seed, **chosen)
+        if public_ratings:  # the counts have no noise
+            print(learned, end="\n\n")
 
 
 def emotion(

@@ -105,6 +105,15 @@ def test_one_command_goes_from_feedback_to_a_bot_that_prefers_the_corrections(
     assert "not protected" in new.privacy.notes[-1]
 
 
+def test_by_default_no_count_that_follows_from_ratings_is_printed(saved_bot, tmp_path):
+    disliked = {"messages": [{"role": "assistant", "content": "Hi", "rating": 1}]}
+    (tmp_path / "rated.jsonl").write_text("\n".join(map(json.dumps, [disliked, *toy.rated(3)])))
+    arguments = [tmp_path / "rated.jsonl", "--model", saved_bot, "--out", tmp_path / "new"]
+    result = CliRunner().invoke(app, ["learn", *map(str, arguments), "--max-steps", "1"])
+    assert "Saved to" in result.stdout
+    assert not any(text in result.output for text in ("bad ones", "no reply to learn"))
+
+
 def test_by_default_every_step_has_noise_within_one_epsilon(encoder, monkeypatch):
     noised, real = [], Engine.gradient
 
