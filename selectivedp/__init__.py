@@ -1,9 +1,9 @@
 """Fine-tune language models with differential privacy for the secrets in the text."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from selectivedp.errors import DetectionError, InputError, SelectiveDPError, UnsupportedModelError
+from selectivedp.lazy import on_first_use
 from selectivedp.spans import Span
 
 if TYPE_CHECKING:
@@ -27,18 +27,14 @@ __all__ = [
     "compare",
 ]
 
-_LAZY = {
-    "JFTTrainer": "selectivedp.training.trainer",
-    "SelectiveDPSGDTrainer": "selectivedp.training.trainer",
-    "TrainResult": "selectivedp.training.result",
-    "RecurrentLM": "selectivedp.recurrent",
-    "compare": "selectivedp.training.compare",
-    "PrivacyReport": "selectivedp.report",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Load torch and transformers only when a name needs them."""
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_LAZY[name]), name)
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "JFTTrainer": "training.trainer",
+        "SelectiveDPSGDTrainer": "training.trainer",
+        "TrainResult": "training.result",
+        "RecurrentLM": "recurrent",
+        "compare": "training.compare",
+        "PrivacyReport": "report",
+    },
+)

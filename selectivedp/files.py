@@ -1,6 +1,7 @@
 """Writing results without losing what is already there."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,18 +22,57 @@ def require_unused(path: StrPath) -> Path:
     return path
 
 
+def require_new_file(path: StrPath) -> Path:
+    """Refuse an output file that exists or cannot be written."""
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder; the output is a file")
+    return require_unused(path)
+
+
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a file name to write to; it becomes `path`, whole and on disk, or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
+        draft.touch()
+        usual = draft.stat().st_mode
         yield draft
+        draft.chmod(usual)  # safetensors writes files that only their owner can read
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_files(folder: Path) -> Iterator[Path]:
+    """Yield a folder to write to. Its files then arrive in `folder`, each whole, weights last."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".tmp", ".", folder) as draft:
+        yield Path(draft)
+        files = (path for path in Path(draft).rglob("*") if path.is_file())
+        for path in sorted(files, key=lambda path: "safetensors" in path.name):
+            with atomic_path(folder / path.relative_to(draft)) as place:
+                path.replace(place)
+
+
+@contextmanager
+def locked(folder: Path, output: Path) -> Iterator[None]:
+    """Hold the file `lock` in the folder in which a run prepares its `output`."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / "lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another run is writing to {output}") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -125,6 +125,12 @@ def _checked(loaded: Any) -> Any:
     return loaded
 
 
+def embedding_weights(model: Any) -> set[torch.Tensor]:
+    """Those of the input, position and output embeddings."""
+    layers = [module for module in model.modules() if isinstance(module, torch.nn.Embedding)]
+    return {layer.weight for layer in [*layers, model.get_output_embeddings()] if layer}
+
+
 def cpu_copy(model: Any) -> Any:
     """A copy of a model that never takes room on a GPU."""
     weights = {

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from transformers import GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
-from selectivedp.accounting.ledger import check_format
 from selectivedp.engine.calls import logits_in
 from selectivedp.errors import InputError, UnsupportedModelError
 from selectivedp.files import StrPath
+from selectivedp.versioned import check_format
 
 FORMAT_VERSION = 1
 CELLS = {"lstm": nn.LSTM, "gru": nn.GRU}

@@ -1,7 +1,8 @@
 """Private persuasion and chat bots, on selectivedp."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from selectivedp.lazy import on_first_use
 
 if TYPE_CHECKING:
     from selectivedp_dialog.chatbot import Chatbot as Chatbot
@@ -50,10 +51,4 @@ _LAZY = {
     "train_bot": "training.bot",
 }
 __all__ = list(_LAZY)
-
-
-def __getattr__(name: str) -> Any:
-    """Load torch and transformers only when a name needs them."""
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+__getattr__ = on_first_use(__name__, _LAZY)

@@ -1,13 +1,10 @@
 """A bot's folder: a plain transformers folder, with bot.json and a folder for each trained part."""
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from selectivedp import InputError
-from selectivedp.accounting import check_format
-from selectivedp.files import write_text
+from selectivedp.versioned import read_json, write_json
 
 FORMAT_VERSION = 1
 FILE_NAME = "bot.json"
@@ -47,18 +44,3 @@ class Settings:
 def storable_name(detector: object) -> str | None:
     """A built-in detector's name. One with a colon can read a file or import code."""
     return detector if isinstance(detector, str) and ":" not in detector else None
-
-
-def write_json(path: Path, version: int, fields: dict[str, Any]) -> None:
-    write_text(path, json.dumps({"format_version": version, **fields}, indent=2) + "\n")
-
-
-def read_json(path: Path, version: int) -> dict[str, Any]:
-    """The fields that `write_json` stored."""
-    try:
-        fields = json.loads(path.read_bytes())
-    except ValueError:
-        raise InputError(f"{path} is damaged: it is not JSON") from None
-    check_format(fields, version, str(path))
-    del fields["format_version"]
-    return fields

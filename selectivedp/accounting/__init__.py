@@ -8,7 +8,7 @@ from selectivedp.accounting.figures import (
     epsilons,
     epsilons_by_step,
 )
-from selectivedp.accounting.ledger import Ledger, Mechanism, Sees, check_format
+from selectivedp.accounting.ledger import Ledger, Mechanism, Sees
 from selectivedp.accounting.limits import check_delta, check_epsilon
 from selectivedp.accounting.misses import MissRate
 
@@ -22,7 +22,6 @@ __all__ = [
     "calibrate_noise",
     "check_delta",
     "check_epsilon",
-    "check_format",
     "default_delta",
     "epsilon",
     "epsilons",

@@ -1,11 +1,12 @@
 """The record of every step taken, from which all epsilons are computed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
 
 from selectivedp.accounting.limits import check_steps, is_number
 from selectivedp.errors import InputError
+from selectivedp.versioned import check_format
 
 FORMAT_VERSION = 1
 
@@ -83,12 +84,3 @@ class Ledger:
             case _:
                 reason = "it has no list of entries"
         raise InputError(f"the privacy ledger is damaged: {reason}")
-
-
-def check_format(data: object, version: int, what: str) -> None:
-    """Refuse stored data of any format version but the given one."""
-    found = data.get("format_version") if isinstance(data, Mapping) else None
-    if type(found) is int and found > version:
-        raise InputError(f"{what} has format {found}, newer than {version}; upgrade selectivedp")
-    if type(found) is not int or found != version:
-        raise InputError(f"{what} is damaged: it has no valid format_version")

@@ -75,10 +75,9 @@ def audit(
     from selectivedp.attacks.audit import audit_model, check_options
     from selectivedp.report import PrivacyReport
     from selectivedp.report.html import write_report
-    from selectivedp.report.privacy import FILE_NAME
 
     check_options(fail_above or 0.0, sample, shadows or None)
-    privacy = PrivacyReport.load(model_dir) if Path(model_dir, FILE_NAME).exists() else None
+    privacy = PrivacyReport.find(model_dir)
     if privacy and privacy.task not in ("causal", "chat"):
         raise InputError(f"{model_dir} is for {privacy.task}; the attacks need a causal model")
     model, tokenizer = _load(model_dir)

@@ -16,7 +16,7 @@ from selectivedp.cli.options import (
     split_names,
 )
 from selectivedp.errors import InputError
-from selectivedp.files import write_text
+from selectivedp.files import require_new_file, write_text
 
 Size = Annotated[int, typer.Option("--size", help="Privacy units in the sample.")]
 Seed = Annotated[int, typer.Option("--seed", help="Seed of the sample.")]
@@ -87,8 +87,6 @@ def label(
 
 
 def _require_output(out: Path, suffix: str) -> None:
-    from selectivedp.detect.files import require_new_file
-
     if out.suffix.lower() != suffix:
         raise InputError(f"the name of the output must end with {suffix}")
     require_new_file(out)

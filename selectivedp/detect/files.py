@@ -13,7 +13,7 @@ from typing import TextIO
 
 from selectivedp.detect import Detector, DetectorSpec, detect_units, get_detector
 from selectivedp.errors import InputError
-from selectivedp.files import StrPath, require_unused
+from selectivedp.files import StrPath, locked, require_new_file, require_unused
 from selectivedp.progress import Update
 from selectivedp.records import Record, spans_detector
 from selectivedp.records.columns import Columns
@@ -73,18 +73,14 @@ class Job:
         note = folder / "job.json"
         if not note.exists():
             require_unused(folder).mkdir(parents=True, exist_ok=True)
-        with note.open("a+", encoding="utf-8") as file:
-            try:
-                if hasattr(os, "lockf"):
-                    os.lockf(file.fileno(), os.F_TLOCK, 0)
-            except OSError:
-                raise InputError(f"another run is writing {self.out}") from None
+        with note.open("a+", encoding="utf-8") as file, locked(folder, self.out):
             try:
                 yield file
             finally:
                 self.draft.unlink(missing_ok=True)
             self._spans.unlink(missing_ok=True)
         note.unlink()
+        (folder / "lock").unlink(missing_ok=True)
         folder.rmdir()
 
     @contextmanager
@@ -157,13 +153,6 @@ class Job:
 
     def _changed(self) -> InputError:
         return InputError(f"{self.path} changed while it was being read; run the command again")
-
-
-def require_new_file(path: StrPath) -> Path:
-    """Refuse an output file that exists or cannot be written."""
-    if Path(path).is_dir():
-        raise InputError(f"{path} is a folder; the output is a file")
-    return require_unused(path)
 
 
 def _stamp(path: Path) -> list[int]:

@@ -1,6 +1,5 @@
 """The table and plot that set recipes side by side."""
 
-import json
 import math
 import textwrap
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from selectivedp.accounting import epsilon
 from selectivedp.files import StrPath, atomic_path, write_text
 from selectivedp.report.privacy import PrivacyReport
 from selectivedp.report.wording import round_up
+from selectivedp.versioned import write_json
 
 FORMAT_VERSION = 1
 _COLOURS = ("#009e73", "#d55e00")
@@ -65,7 +65,7 @@ class Comparison:
 
     def save(self, folder: StrPath) -> None:
         """Write compare.json, compare.md and compare.png."""
-        write_text(Path(folder, "compare.json"), json.dumps(self.to_dict(), indent=2) + "\n")
+        write_json(Path(folder, "compare.json"), FORMAT_VERSION, self.to_dict())
         write_text(Path(folder, "compare.md"), f"{self}\n\n![The recipes compared](compare.png)\n")
         with atomic_path(Path(folder, "compare.png")) as draft:
             self._plot().savefig(draft, format="png", dpi=150)

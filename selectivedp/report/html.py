@@ -1,15 +1,14 @@
 """report.html: one page for a privacy officer, which needs no network and runs no script."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from selectivedp.accounting.ledger import check_format
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, write_text
 from selectivedp.report import wording
 from selectivedp.report.privacy import PrivacyReport
+from selectivedp.versioned import check_format, write_json
 
 AUDIT_FORMAT_VERSION = 1
 
@@ -30,7 +29,7 @@ def write_report(
     if audit is not None:
         data = dict(audit) if isinstance(audit, Mapping) else audit.to_dict()
         check_format(data, AUDIT_FORMAT_VERSION, "the audit")
-        write_text(Path(folder, "audit.json"), json.dumps(data, indent=2, allow_nan=False) + "\n")
+        write_json(Path(folder, "audit.json"), AUDIT_FORMAT_VERSION, data)
     path = Path(folder, "report.html")
     write_text(path, _render(privacy, data))
     return path

@@ -1,7 +1,7 @@
 """The privacy report of a trained model, and privacy.json."""
 
-import json
 import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from selectivedp.accounting import Epsilons, Ledger, Mechanism, MissRate, check_delta, epsilons
-from selectivedp.accounting.ledger import check_format
 from selectivedp.accounting.limits import is_number
 from selectivedp.detect.measure import DetectorScore
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, write_text
 from selectivedp.report import wording
 from selectivedp.report.card import model_card
+from selectivedp.versioned import read_json, write_json
 
 FORMAT_VERSION = 1
 FILE_NAME = "privacy.json"
@@ -62,20 +62,15 @@ class PrivacyReport:
         ledger: Ledger,
         *,
         delta: float,
-        units: int,
-        method: str,
         detector: str,
-        replacement: str | None,
-        noise_source: str,
         base_model: str | None,
-        unit_column: str | None = None,
         miss_rate: MissRate | None = None,
         detector_score: DetectorScore | None = None,
         evaluation: Mapping[str, Any] | None = None,
         earlier_phases: int = 0,
-        task: str = "causal",
+        **fields: Any,
     ) -> "PrivacyReport":
-        """Compute the figures from the steps that the ledger holds."""
+        """Compute the figures from the ledger, and leave out paths. `fields` are the rest."""
         if miss_rate and miss_rate.detector:
             miss_rate = replace(miss_rate, detector=_without_paths(miss_rate.detector))
         if detector_score:
@@ -87,19 +82,14 @@ class PrivacyReport:
         return cls(
             epsilon=epsilons(ledger.entries, delta, miss_rate, earlier_phases=earlier_phases),
             delta=float(delta),
-            units=units,
             phases=ledger.entries,
-            method=method,
             detector=_without_paths(detector),
-            replacement=replacement,
-            noise_source=noise_source,
             base_model=base_model if base_model and _is_hub_name(base_model) else None,
-            unit_column=unit_column,
             miss_rate=miss_rate,
             detector_score=detector_score,
             evaluation=evaluation,
             earlier_phases=earlier_phases,
-            task=task,
+            **fields,
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -114,8 +104,7 @@ class PrivacyReport:
 
     def save(self, folder: StrPath) -> None:
         """Write privacy.json and the model card, README.md."""
-        text = json.dumps(self.to_dict(), indent=2, allow_nan=False)
-        write_text(Path(folder, FILE_NAME), text + "\n")
+        write_json(Path(folder, FILE_NAME), FORMAT_VERSION, self.to_dict())
         write_text(Path(folder, "README.md"), model_card(self))
 
     @classmethod
@@ -124,12 +113,7 @@ class PrivacyReport:
         path = Path(folder, FILE_NAME)
         if not path.is_file():
             raise InputError(f"{folder} has no {FILE_NAME}")
-        try:
-            data = json.loads(path.read_bytes())
-        except ValueError:
-            raise InputError(f"{path} is damaged: it is not JSON") from None
-        check_format(data, FORMAT_VERSION, str(path))
-        del data["format_version"]
+        data = read_json(path, FORMAT_VERSION)
         try:
             data["epsilon"] = Epsilons(**data["epsilon"])
             data["phases"] = tuple(Mechanism(**phase) for phase in data["phases"])
@@ -143,6 +127,13 @@ class PrivacyReport:
             raise InputError(f"{path} is damaged: {error}") from None
         except (AttributeError, KeyError, TypeError):
             raise InputError(f"{path} is damaged: a field is missing, unknown or wrong") from None
+
+    @classmethod
+    def find(cls, model: object) -> "PrivacyReport | None":
+        """The report of a model that is given as a folder, if it has one."""
+        if isinstance(model, str | os.PathLike) and Path(model, FILE_NAME).exists():
+            return cls.load(model)
+        return None
 
     def __str__(self) -> str:
         return wording.plain_text(self)

@@ -14,9 +14,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch.optim import Optimizer
 
-from selectivedp.accounting.ledger import check_format
 from selectivedp.errors import InputError
 from selectivedp.files import atomic_path
+from selectivedp.versioned import check_format
 
 FORMAT_VERSION = 1
 _LEAST_SECONDS, _TIME_SHARE = 60, 0.02

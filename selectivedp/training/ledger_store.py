@@ -1,14 +1,14 @@
 """Keeping the ledger with the model that it describes, and on disk."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from selectivedp.accounting import Ledger, Mechanism
+from selectivedp.accounting.ledger import FORMAT_VERSION
 from selectivedp.errors import InputError
-from selectivedp.files import write_text
+from selectivedp.versioned import read_json, write_json
 
 CONFIG_KEY = "privacy_ledger"
 FILE_NAME = "ledger.json"
@@ -26,10 +26,9 @@ def set_model_ledger(model: Any, ledger: Ledger) -> None:
 
 def read_ledger(folder: Path) -> Ledger | None:
     path = folder / FILE_NAME
-    try:
-        return Ledger.from_dict(json.loads(path.read_bytes())) if path.exists() else None
-    except (json.JSONDecodeError, UnicodeDecodeError):
-        raise InputError(f"{path} is damaged: it is not JSON") from None
+    if not path.exists():
+        return None
+    return Ledger.from_dict({"format_version": FORMAT_VERSION, **read_json(path, FORMAT_VERSION)})
 
 
 class LedgerStore:
@@ -74,4 +73,4 @@ class LedgerStore:
                 self.ledger.reserve(more, self._first + index)
         set_model_ledger(self._model, self.ledger)
         if self._folder is not None:
-            write_text(self._folder / FILE_NAME, json.dumps(self.ledger.to_dict(), indent=2) + "\n")
+            write_json(self._folder / FILE_NAME, FORMAT_VERSION, self.ledger.to_dict())

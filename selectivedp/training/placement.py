@@ -6,6 +6,7 @@ import torch
 
 from selectivedp.devices import default_device, has_fast_bf16
 from selectivedp.engine import Engine
+from selectivedp.models import embedding_weights
 from selectivedp.processes import Processes
 from selectivedp.training.options import Options
 
@@ -36,7 +37,6 @@ def engine_for(
 
 def _embeddings(model: Any) -> set[torch.Tensor]:
     """The trainable input and output embeddings, unless nothing else is trainable."""
-    layers = [module for module in model.modules() if isinstance(module, torch.nn.Embedding)]
-    weights = {layer.weight for layer in [*layers, model.get_output_embeddings()] if layer}
+    weights = embedding_weights(model)
     trainable = {parameter for parameter in model.parameters() if parameter.requires_grad}
     return trainable & weights if trainable - weights else set()

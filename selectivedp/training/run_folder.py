@@ -1,24 +1,24 @@
 """The output folder while a run is unfinished: its lock, its settings and its checkpoint."""
 
 import hashlib
-import json
+import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from selectivedp.accounting import Ledger
-from selectivedp.accounting.ledger import check_format
 from selectivedp.errors import InputError
-from selectivedp.files import require_unused, write_text
+from selectivedp.files import locked, require_unused
 from selectivedp.processes import Processes
+from selectivedp.report.privacy import FILE_NAME
 from selectivedp.training.ledger_store import model_ledger, read_ledger
+from selectivedp.versioned import read_json, write_json
 
 FORMAT_VERSION = 1
 UNFINISHED = "unfinished-run"
@@ -39,7 +39,7 @@ class Claim:
 
 def is_finished(folder: Path) -> bool:
     """Whether a run has saved its model here and ended."""
-    return (folder / "privacy.json").exists() and not (folder / UNFINISHED).is_dir()
+    return (folder / FILE_NAME).exists() and not (folder / UNFINISHED).is_dir()
 
 
 def check_output(folder: Path) -> Path:
@@ -66,7 +66,9 @@ def claimed(
     unfinished = folder / UNFINISHED
     with ExitStack() as stack:
         if processes.leads:
-            stack.enter_context(_locked(unfinished))
+            stack.enter_context(locked(unfinished, folder))  # or each run would count its own steps
+            for draft in [*folder.glob(".*.tmp"), *unfinished.glob(".*.tmp")]:
+                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()  # left by a kill
         processes.gather(None)  # no process reads before the leader has the lock
         before = read_ledger(folder)
         claim = _continued(folder, before, settings, resume) or Claim(folder, seed)
@@ -76,8 +78,7 @@ def claimed(
         if processes.leads and claim.resumed is None:
             steps = _steps(before)
             facts = {"settings": settings, "canary_seed": seed, "steps_before": steps}
-            text = json.dumps({"format_version": FORMAT_VERSION, **facts}, indent=2)
-            write_text(unfinished / "run.json", text + "\n")
+            write_json(unfinished / "run.json", FORMAT_VERSION, facts)
         finished = False
         try:
             yield claim
@@ -85,6 +86,8 @@ def claimed(
         finally:
             untouched = claim.resumed is None and _steps(read_ledger(folder)) == _steps(before)
             if processes.leads and (finished or untouched):
+                if os.name == "nt":  # it renames no folder that holds an open file
+                    stack.close()
                 # Renamed first: half a removal would look like a run that lost every step.
                 done = unfinished.replace(folder / f".{UNFINISHED}.{secrets.token_hex(4)}.tmp")
                 stack.close()
@@ -103,21 +106,11 @@ def fingerprint(model: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-@contextmanager
-def _locked(unfinished: Path) -> Iterator[None]:
-    """Two runs on one ledger would each count only their own steps."""
-    unfinished.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(unfinished / "lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another run is writing to {unfinished.parent}") from None
-    try:
-        for draft in [*unfinished.parent.glob(".*.tmp"), *unfinished.glob(".*.tmp")]:
-            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()  # left by a kill
-        yield
-    finally:
-        lock.release()
+def check_repeated(earlier: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    """Refuse to resume with other settings than the first try's."""
+    for name, value in settings.items():
+        if earlier.get(name) != value:
+            raise InputError(f"cannot resume: {name} was {earlier.get(name)}, and is now {value}")
 
 
 def _continued(
@@ -130,11 +123,10 @@ def _continued(
         raise InputError(f"cannot resume: {folder} has a checkpoint, but no ledger or settings")
     if not (ledger and path.exists()):
         return None
+    saved = read_json(path, FORMAT_VERSION)
     try:
-        saved = json.loads(path.read_bytes())
-        check_format(saved, FORMAT_VERSION, str(path))
         earlier, seed, steps = dict(saved["settings"]), saved["canary_seed"], saved["steps_before"]
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+    except (KeyError, TypeError):
         raise InputError(f"{path} is damaged") from None
     if _steps(ledger) == steps:
         return None
@@ -143,9 +135,7 @@ def _continued(
             f"{folder} holds an unfinished run; continue it with --resume "
             "(resume_from_checkpoint=True), or choose another output"
         )
-    for name, value in settings.items():
-        if earlier.get(name) != value:
-            raise InputError(f"cannot resume: {name} was {earlier.get(name)}, and is now {value}")
+    check_repeated(earlier, settings)
     return Claim(folder, seed, ledger)
 
 

@@ -1,13 +1,12 @@
 """Writing a trained model's folder."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 
 from selectivedp.attacks import Audit
-from selectivedp.files import atomic_path
+from selectivedp.files import atomic_files
 from selectivedp.models import cpu_copy, quiet_transformers
 from selectivedp.report import PrivacyReport
 from selectivedp.report.html import write_report
@@ -16,9 +15,8 @@ from selectivedp.report.html import write_report
 def save_folder(
     folder: Path, model: Any, tokenizer: Any, privacy: PrivacyReport, audit: Audit | None
 ) -> None:
-    """Each file arrives whole, and the weights last, so they never stand beside an older ledger."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".tmp", ".", folder) as draft, quiet_transformers():
+    """The weights arrive last, so they never stand beside an older ledger."""
+    with atomic_files(folder) as draft, quiet_transformers():
         try:
             merged(model).save_pretrained(draft)
         except SafetensorError as error:  # as it reports a full disk
@@ -26,10 +24,6 @@ def save_folder(
         tokenizer.save_pretrained(draft)
         privacy.save(draft)
         write_report(draft, privacy, audit)
-        files = (path for path in Path(draft).rglob("*") if path.is_file())
-        for path in sorted(files, key=lambda path: "safetensors" in path.name):
-            with atomic_path(folder / path.relative_to(draft)) as place:
-                path.replace(place)
 
 
 def merged(model: Any) -> Any:

@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from selectivedp import InputError
-from selectivedp.accounting import check_format
 from selectivedp.records import Cells, Source, read_table, split_units, unit_indices
+from selectivedp.versioned import check_format
 from selectivedp_dialog.data import persuasion_for_good
 from selectivedp_dialog.data.chats import from_chats
 from selectivedp_dialog.data.conversation import BOT, Conversation

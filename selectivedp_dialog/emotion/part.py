@@ -10,12 +10,12 @@ from selectivedp import InputError, RecurrentLM
 from selectivedp.encoding import Encoder
 from selectivedp.models import from_pretrained
 from selectivedp.records import with_tags
+from selectivedp.versioned import read_json, write_json
 from selectivedp_dialog.data.conversation import BOT, chat_of
 from selectivedp_dialog.emotion.estimator import Emotions
 from selectivedp_dialog.emotion.examples import Examples, Triple
 from selectivedp_dialog.emotion.hred import Hred
 from selectivedp_dialog.pipeline.parts import Candidate, Context, Part, SavedPart
-from selectivedp_dialog.storage import read_json, write_json
 
 FORMAT_VERSION = 1
 _WEIGHT = 5.0  # of a unit of valence

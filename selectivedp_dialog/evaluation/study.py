@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from selectivedp import InputError
 from selectivedp.files import StrPath, require_unused
+from selectivedp.versioned import read_json, write_json
 from selectivedp_dialog.evaluation.agreement import Mean, krippendorff_alpha, mean_by_item
-from selectivedp_dialog.storage import read_json, write_json
 
 FORMAT_VERSION = 1
 FILE_NAME = "study.json"

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from selectivedp import InputError
+from selectivedp.versioned import read_json, write_json
 from selectivedp_dialog.data.conversation import BOT, USER, Message
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.pipeline.parts import Candidate, Context, SavedPart
 from selectivedp_dialog.pipeline.prefix import Prefix
-from selectivedp_dialog.storage import read_json, write_json
 
 FORMAT_VERSION = 1
 LONGEST = 6  # tokens in a reply

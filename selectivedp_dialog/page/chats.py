@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from selectivedp import InputError
+from selectivedp.versioned import write_json
 from selectivedp_dialog.chatbot import MAX_CHARACTERS, Chatbot, as_read
 from selectivedp_dialog.data.conversation import BOT, USER, Conversation, Message, chat_of
 from selectivedp_dialog.data.load import FEEDBACK_FORMAT
 from selectivedp_dialog.data.views import screened
-from selectivedp_dialog.storage import write_json
 
 MAX_CHATS, MAX_MESSAGES = 1000, 400
 

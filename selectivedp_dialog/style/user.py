@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from selectivedp import InputError
-from selectivedp_dialog.storage import read_json, write_json
+from selectivedp.versioned import read_json, write_json
 from selectivedp_dialog.style.rankboost import Rule, boost, score
 
 FORMAT_VERSION = 1

@@ -125,5 +125,5 @@ def _checked(options: dict[str, Any], donation_cap: float, most: int | None) -> 
 
 def _earlier_notes(model: Any) -> tuple[str, ...]:
     """What held for a bot that is being trained again still does."""
-    has_report = isinstance(model, str | Path) and Path(model, "privacy.json").is_file()
-    return PrivacyReport.load(model).notes if has_report else ()
+    report = PrivacyReport.find(model)
+    return report.notes if report else ()

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from selectivedp import InputError
 from selectivedp.devices import default_device
+from selectivedp.models import embedding_weights
 from selectivedp.records import Source
 from selectivedp.training import model_ledger, train_screened
 from selectivedp_dialog.chatbot import Chatbot
@@ -165,7 +166,7 @@ def _turns(bot: Chatbot, views: Sequence[Conversation]) -> Iterator[list[Message
 
 def _blocks(model: Any) -> dict[str, Tensor]:
     """Make all parameters but the embeddings trainable, and return them."""
-    layers = [each for each in model.modules() if isinstance(each, torch.nn.Embedding)]
-    for layer in (*layers, model.requires_grad_().get_output_embeddings()):
-        layer.requires_grad_(False)
+    model.requires_grad_()
+    for weight in embedding_weights(model):
+        weight.requires_grad_(False)
     return {name: each for name, each in model.named_parameters() if each.requires_grad}

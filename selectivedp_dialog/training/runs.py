@@ -8,8 +8,8 @@ from typing import Any
 from selectivedp import InputError, JFTTrainer, PrivacyReport, TrainResult
 from selectivedp.files import require_unused
 from selectivedp.records import Record
-from selectivedp.training import is_finished
-from selectivedp_dialog.storage import read_json, write_json
+from selectivedp.training import check_repeated, is_finished
+from selectivedp.versioned import read_json, write_json
 
 _UNFINISHED, _SETTINGS, _FORMAT_VERSION = "unfinished-bot", "run.json", 1
 
@@ -33,9 +33,7 @@ def keep_settings(work: Path, settings: dict[str, Any]) -> None:
     path = work / _SETTINGS
     if not work.exists():
         write_json(path, _FORMAT_VERSION, settings)
-    for name, value in read_json(path, _FORMAT_VERSION).items():
-        if settings.get(name) != value:
-            raise InputError(f"cannot resume: {name} was {value}, and is now {settings.get(name)}")
+    check_repeated(read_json(path, _FORMAT_VERSION), settings)
 
 
 def fit(
