@@ -11,11 +11,13 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import constants as hub_constants
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerBase
 from transformers.pytorch_utils import Conv1D
 
 from selectivedp import devices
 from selectivedp.encoding import DEFAULT_MAX_LENGTH
+from selectivedp.engine.calls import fixed_rotary_length
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.recurrent import RecurrentLM, read_config
@@ -81,7 +83,7 @@ def public_tokenizer(size: int) -> Any:
 
 def max_length_of(model: Any, chosen: int | None = None) -> int:
     """The tokens in a chunk: as chosen, or a default that the model can read."""
-    limit = getattr(model.config, "max_position_embeddings", None)
+    limit = fixed_rotary_length(model) or getattr(model.config, "max_position_embeddings", None)
     embeddings = getattr(getattr(model, "base_model", None), "embeddings", None)
     reserved = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
     if limit and reserved is not None:  # RoBERTa's positions start after its padding id
@@ -94,15 +96,17 @@ def max_length_of(model: Any, chosen: int | None = None) -> int:
 def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any) -> Any:
     """Load from a folder or the hub. A cached copy is used as it is, and needs no network."""
     name = os.fspath(source)
+    # Even for a cached model, the hub would get telemetry or a request to convert its weights.
+    hub_constants.HF_HUB_DISABLE_TELEMETRY = True
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     try:
         with quiet_transformers():
             load = partial(auto_class.from_pretrained, name, trust_remote_code=False, **options)
             cached: dict[str, Any] = {"local_files_only": True}
-            if auto_class not in (
-                AutoTokenizer,
-                AutoConfig,
-            ):  # a model's search for an adapter has its own flag
-                cached["adapter_kwargs"] = dict(cached)
+            if auto_class not in (AutoTokenizer, AutoConfig):
+                cached["adapter_kwargs"] = dict(cached)  # the search for one has its own flag
+                # A config may name kernels on the hub, which would be fetched and run.
+                load = partial(load, attn_implementation=None, experts_implementation=None)
             with suppress(Exception):
                 return _checked(load(**cached))
             return _checked(load())

@@ -4,12 +4,14 @@ import atexit
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 T = TypeVar("T")
+_PATIENCE = timedelta(days=1)  # the others wait while the leader audits
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class Processes:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
             if torch.cuda.is_available():
                 torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-            distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+            backend = "nccl" if torch.cuda.is_available() else "gloo"
+            distributed.init_process_group(backend, timeout=_PATIENCE)
             atexit.register(distributed.destroy_process_group)
         if not (distributed.is_available() and distributed.is_initialized()):
             return cls()

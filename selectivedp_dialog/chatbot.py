@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from selectivedp import InputError, PrivacyReport, TrainResult
-from selectivedp.accounting import Mechanism
 from selectivedp.attacks import Audit
 from selectivedp.detect import Detector, DetectorSpec, allowing, get_detector
-from selectivedp.files import StrPath, require_unused
+from selectivedp.files import StrPath, atomic_files, require_unused
 from selectivedp.models import quiet_transformers
 from selectivedp.training import model_ledger
 from selectivedp_dialog.data.chats import checked_traits
@@ -94,10 +93,8 @@ class Chatbot:
             self.settings = replace(self.settings, detector=storable_name(detector))
         self.detector = with_public(detector or self._own_detector(), self.settings.public_phrases)
         self.generator = Generator(model, tokenizer)
-        self.privacy: PrivacyReport | None = None
+        self.privacy = PrivacyReport.find(folder)
         self.audit: Audit | None = None
-        if folder and (folder / "privacy.json").exists():
-            self.privacy = PrivacyReport.load(folder)
         ledger = model_ledger(self.generator.model).entries
         is_public = isinstance(model, str) and not folder and not ledger
         self.parts: list[Part] = [
@@ -106,7 +103,7 @@ class Chatbot:
             EnglishOnly(),
             Refusal(),
             WellFormed(),
-            *(_load_part(name, folder, ledger) for name in self.settings.parts if folder),
+            *(_load_part(name, folder, self.generator) for name in self.settings.parts if folder),
             *parts,
         ]
         self.candidates, self._rng = candidates, random.Random(seed)
@@ -166,23 +163,22 @@ class Chatbot:
         """`save`, to a folder that is known to be free. The generator's weights arrive last."""
         model, tokenizer = self.generator.model, self.generator.tokenizer
         trained = [part for part in self.parts if isinstance(part, SavedPart)]
-        ledger = model_ledger(model).entries
-        if self.privacy and self.privacy.phases != ledger:
+        if self.privacy and self.privacy.phases != model_ledger(model).entries:
             raise InputError("the generator has been trained since the bot's report was made")
-        if foreign := [part.name for part in trained if part.ledger != ledger[: len(part.ledger)]]:
+        if foreign := [part.name for part in trained if part.owner not in (None, self.generator)]:
             raise InputError(
                 f"the part {foreign[0]} is another bot's, and not in this one's ledger"
             )
         for part in trained:
-            (folder / "parts" / part.name).mkdir(parents=True, exist_ok=True)
-            part.save(folder / "parts" / part.name)
+            with atomic_files(folder / "parts" / part.name) as draft:
+                part.save(draft)
         replace(self.settings, parts=tuple(part.name for part in trained)).save(folder)
         if self.privacy is not None:
             TrainResult(model, tokenizer, self.privacy, {}, self.audit).save(folder)
         else:
-            with quiet_transformers():
-                tokenizer.save_pretrained(folder)
-                model.save_pretrained(folder)
+            with atomic_files(folder) as draft, quiet_transformers():
+                tokenizer.save_pretrained(draft)
+                model.save_pretrained(draft)
 
     def _checked(self, context: Context, proposed: list[Candidate]) -> list[Candidate]:
         samples = context.sample(self.candidates)
@@ -194,7 +190,9 @@ class Chatbot:
 
     def _own_detector(self) -> str:
         if (name := storable_name(self.settings.detector)) is None:
-            raise InputError("this bot was trained with a detector of your own; name it again")
+            raise InputError(
+                "this model was trained with a detector of your own; name it again, with --detector"
+            )
         return "default" if name == "supplied" else name
 
 
@@ -207,13 +205,13 @@ def _survivors(candidates: list[Candidate]) -> list[Candidate]:
     return [candidate for candidate in candidates if not candidate.dropped]
 
 
-def _load_part(name: str, folder: Path, ledger: tuple[Mechanism, ...]) -> Part:
+def _load_part(name: str, folder: Path, owner: Generator) -> Part:
     if name not in _SAVED:
         raise InputError(
             f"{folder} has a part that this version does not know; upgrade selectivedp"
         )
     part = _SAVED[name].load(folder / "parts" / name)
-    part.ledger = ledger
+    part.owner = owner
     return part
 
 

@@ -3,7 +3,8 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from selectivedp import InputError
+from selectivedp import InputError, PrivacyReport
+from selectivedp.detect import is_built_in
 from selectivedp.versioned import read_json, write_json
 
 FORMAT_VERSION = 1
@@ -29,10 +30,13 @@ class Settings:
 
     @classmethod
     def load(cls, folder: Path) -> "Settings":
-        """The defaults, for a folder that holds just a model."""
+        """A folder that holds just a model gets the detector that its report names, if any."""
         path = folder / FILE_NAME
         if not path.is_file():
-            return cls()
+            report = PrivacyReport.find(folder)
+            if report is None or report.detector == "none":
+                return cls()
+            return cls(storable_name(report.detector))
         fields = read_json(path, FORMAT_VERSION)
         try:
             fields |= {key: tuple(fields[key]) for key in ("public_phrases", "parts")}
@@ -42,5 +46,5 @@ class Settings:
 
 
 def storable_name(detector: object) -> str | None:
-    """A built-in detector's name. One with a colon can read a file or import code."""
-    return detector if isinstance(detector, str) and ":" not in detector else None
+    """A built-in detector's name, which alone may be acted on when a folder gives it."""
+    return detector if isinstance(detector, str) and is_built_in(detector) else None

@@ -1,9 +1,14 @@
+import json
+import os
+import socket
+
+import huggingface_hub
 import pytest
 import tiny
 from transformers import AutoTokenizer
 
 from selectivedp import InputError
-from selectivedp.models import from_pretrained
+from selectivedp.models import from_pretrained, load_model
 
 
 @pytest.mark.parametrize("family", ["gpt2", "bert", "roberta", "t5"])
@@ -18,3 +23,23 @@ def test_a_cached_config_alone_is_not_taken_for_a_tokenizer(family, tmp_path, mo
     downloaded = tiny.tokenizer()
     monkeypatch.setattr(AutoTokenizer, "from_pretrained", hub)
     assert from_pretrained(AutoTokenizer, "some/model", "tokenizer") is downloaded
+
+
+def test_loading_sends_no_telemetry_and_fetches_no_kernel(tmp_path, monkeypatch):
+    folder = tiny.save_language_model(tmp_path)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"attn_implementation": "some/kernel"}))
+    tried = []
+
+    def refuse(*arguments, **options):
+        tried.append(arguments)
+        raise OSError
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    assert load_model(folder)[0].config._attn_implementation == "sdpa"
+    assert not tried
+    assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
+    assert os.environ["DISABLE_SAFETENSORS_CONVERSION"] == "1"

@@ -1,6 +1,5 @@
 """The application that the commands register with."""
 
-import os
 import sys
 
 import typer
@@ -22,7 +21,6 @@ def new_app(description: str) -> typer.Typer:
 
 def run(app: typer.Typer) -> None:
     """Run a command line; an error that the user can act on is one line and exit code 2."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         app()
     except (SelectiveDPError, OSError) as error:

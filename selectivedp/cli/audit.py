@@ -139,14 +139,11 @@ def _reference(name: str | None, privacy: "PrivacyReport | None") -> tuple[Any, 
 
 
 def _detector(name: str | None, privacy: "PrivacyReport | None", has_spans: bool) -> "Detector":
-    """The training run's detector if it is built in and would mark something, else the default.
-
-    A name with a colon can read a file or import code, which a model's folder must not ask for.
-    """
-    from selectivedp.detect import get_detector
+    """The training run's detector if it is built in and would mark something, else the default."""
+    from selectivedp.detect import get_detector, is_built_in
 
     trained = privacy.detector if privacy else "default"
-    if name is None and ":" not in trained and (trained != "supplied" or has_spans):
+    if name is None and is_built_in(trained) and (trained != "supplied" or has_spans):
         with contextlib.suppress(InputError):  # the report names the one that was used
             return get_detector(trained)
     return get_detector(name or "default")

@@ -6,6 +6,7 @@ from selectivedp.detect.registry import (
     allowing,
     already_run,
     get_detector,
+    is_built_in,
     with_screen,
 )
 from selectivedp.detect.stream import detect_records, detect_units
@@ -20,5 +21,6 @@ __all__ = [
     "detect_records",
     "detect_units",
     "get_detector",
+    "is_built_in",
     "with_screen",
 ]

@@ -12,6 +12,7 @@ import regex
 from selectivedp.detect.mentions import Phrases
 from selectivedp.detect.patterns import Shape
 from selectivedp.errors import DetectionError, InputError
+from selectivedp.records import read_lines
 from selectivedp.spans import Span, merge_spans
 
 SpanFunction = Callable[[str], Iterable[Any]]
@@ -79,19 +80,13 @@ def checked_spans(text: str, items: Iterable[Any], name: str) -> Iterator[Span]:
 
 def read_list(path: str) -> list[tuple[str, str]]:
     """A file's entries with their labels: one a line, after an optional label and a tab."""
-    try:
-        content = Path(path).expanduser().read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"cannot read {path}: save it as UTF-8") from None
-    rows = [line.split("\t", 1) for line in content.split("\n") if line.strip()]
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise InputError(f"cannot read {path}: it is not a file")
+    rows = [line.strip().split("\t", 1) for line in read_lines(file) if line.strip()]
     if not rows:
         raise InputError(f"{path} is empty")
-    return [
-        (row[0].strip() or "SECRET", row[1]) if row[1:] and row[1].strip() else ("SECRET", row[0])
-        for row in rows
-    ]
+    return [(row[0].strip() if row[1:] else "SECRET", row[-1].strip()) for row in rows]
 
 
 def import_object(source: str, name: str) -> Any:

@@ -81,16 +81,18 @@ class Presidio:
 
     def detect(self, texts: Sequence[str]) -> list[list[Span]]:
         logger = logging.getLogger("presidio-analyzer")
-        level, disabled = logger.level, logger.disabled
+        level, disabled, everywhere = logger.level, logger.disabled, logging.root.manager.disable
         logger.addFilter(_refuse_timeouts)
         logger.setLevel(logging.WARNING)  # below that it logs the words around each match
         logger.disabled = False
+        logging.disable(logging.NOTSET)  # or no record reaches the filter
         try:
             return detect_in_windows(texts, self._find)
         finally:
             logger.removeFilter(_refuse_timeouts)
             logger.setLevel(level)
             logger.disabled = disabled
+            logging.disable(everywhere)
 
     def _find(self, texts: list[str]) -> Iterator[list[Span]]:
         for text, parsed in self._nlp.process_batch(texts, "en", batch_size=16):

@@ -36,6 +36,11 @@ def get_detector(spec: DetectorSpec = "default") -> Detector:
     return spec if isinstance(spec, Detector) else get_policy(spec)
 
 
+def is_built_in(name: str) -> bool:
+    """Whether a name is of detectors that read no file and import no code of the user's."""
+    return all(part.strip() in (*_PLAIN, *_WITH_MODEL) for part in name.split("+"))
+
+
 def allowing(phrases: Iterable[str], name: str = "allow:list") -> Policy:
     """What `allow:FILE` is for a file: put it in a list with the detector that it restrains."""
     return Policy(name, spreads=False, allowed=frozenset(phrases))

@@ -40,7 +40,7 @@ _ITEM = regex.compile(
 )
 _SENTENCE_END = regex.compile(r"[.!?]\s")
 _BETWEEN = regex.compile(r"[^\p{L}\p{N}\n]*")
-_PIECE_WORDS, _PIECE_OVERLAP = 64, 8
+_PIECE_WORDS = 96  # a longer sentence is cut
 _WORD_TOKENS = 12  # a word of more tokens is masked unread
 
 
@@ -132,13 +132,14 @@ def _pieces(record: Record) -> Iterator[tuple[_Piece, list[Span]]]:
         is_chat, position = line.has_role or bool(record.turns), line.open
         for item in _ITEM.finditer(text, line.open, line.end):
             gap = _ESCAPED.sub(r"\1", text[position : item.start()])
-            if _SENTENCE_END.search(gap) and item[0][0].isupper() and words:
+            word, is_long = item[0], len(words) >= _PIECE_WORDS // 2
+            if _SENTENCE_END.search(gap) and words and (word[0].isupper() or is_long):
                 yield _Piece(is_chat, tuple(words)), spans
                 words, spans = [], []
-            elif len(words) == _PIECE_WORDS:
-                yield _Piece(is_chat, tuple(words)), spans
-                words, spans = words[-_PIECE_OVERLAP:], spans[-_PIECE_OVERLAP:]
-            words.append((gap if words else " ", item[0]))
+            elif len(words) == _PIECE_WORDS:  # masked on both sides, since it may split a secret
+                yield _Piece(is_chat, (*words[:-1], (words[-1][0], _HOLE))), spans
+                words, spans, word = [], [], _HOLE
+            words.append((gap if words else " ", word))
             spans.append(original(*item.span()))
             position = item.end()
         if words:

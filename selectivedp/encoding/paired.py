@@ -13,18 +13,11 @@ class _Truncating(BaseEncoder):
 
     def _whole(self, *texts: Any, **options: Any) -> Any:
         limit = {"truncation": True, "max_length": self.max_length}
-        return self._tokenized(*texts, add_special_tokens=True, **(limit | options))
+        return self._tokenized(*texts, add_special_tokens=True, **limit, **options)
 
-    def _notice(self, texts: Iterable[Sequence[str]], source: str) -> str | None:
-        """A token has at least a byte, so most texts need no tokenising to tell that they fit."""
-        longer = sum(
-            len(self._whole(*parts, truncation=False, max_length=None)["input_ids"])
-            > self.max_length
-            for parts in texts
-            if sum(len(part.encode()) + 3 for part in parts) > self.max_length
-        )
-        cut = f"{longer:,} texts of the {source} are cut to max_length, {self.max_length} tokens."
-        return cut if longer else None
+    def _notice(self) -> str:
+        """With no count, which would depend on the lengths of secrets."""
+        return f"Any text over max_length, {self.max_length} tokens, loses its end."
 
 
 class ClassEncoder(_Truncating):
@@ -50,15 +43,14 @@ class ClassEncoder(_Truncating):
         ]
 
     def check(self, records: Iterable[Record], source: str) -> str | None:
-        def texts(number: int, record: Record) -> list[str]:
+        for number, record in enumerate(records, 1):
             if record.label not in self._classes:
                 raise InputError(
                     f"record {number} of the {source} has a label that is not one of the "
                     f"model's {len(set(self._classes.values()))} classes"
                 )
-            return self._texts(record)
-
-        return self._notice((texts(*each) for each in enumerate(records, 1)), source)
+            self._texts(record)
+        return self._notice()
 
     def _class(self, record: Record) -> int:
         return self._classes[str(record.label)]
@@ -80,7 +72,9 @@ class Seq2SeqEncoder(_Truncating):
         return [[{"input_ids": source, "labels": target}] for source, target in pairs]
 
     def check(self, records: Iterable[Record], source: str) -> str | None:
-        return self._notice(([text] for record in records for text in _contents(record)), source)
+        for record in records:
+            _contents(record)
+        return self._notice()
 
 
 def _contents(record: Record) -> list[str]:

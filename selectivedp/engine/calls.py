@@ -24,6 +24,7 @@ class Causal:
         self.model = model
         self.device = next(model.parameters()).device
         self._accepted = set(inspect.signature(model.forward).parameters)
+        self._longest = fixed_rotary_length(model)
 
     def rows(self, examples: Examples) -> list[Row]:
         """The examples that have something to predict, longest first."""
@@ -33,6 +34,11 @@ class Causal:
     def __call__(self, rows: Sequence[Row], dtype: torch.dtype | None) -> tuple[Tensor, Tensor]:
         """Logits (rows, time, classes) and targets (rows, time)."""
         width = max(len(row.inputs) for row in rows)
+        if self._longest and width > self._longest:
+            raise UnsupportedModelError(
+                f"past {self._longest} tokens, one example changes the positions of all in this "
+                "model's batch; use shorter examples"
+            )
         targets = self._padded([row.targets for row in rows], IGNORED, self._time(rows))
         with (
             torch.autocast(self.device.type, torch.bfloat16, enabled=dtype is not None),
@@ -77,7 +83,7 @@ class Causal:
         return self._padded([[1] * len(row.inputs) for row in rows], 0)
 
     def _padded(self, lists: Sequence[Sequence[int]], value: int, width: int = 0) -> Tensor:
-        array = np.full((len(lists), max(width, *map(len, lists))), value)
+        array = np.full((len(lists), max(width, *map(len, lists))), value, np.int64)
         for line, values in zip(array, lists, strict=True):
             line[: len(values)] = values
         return torch.from_numpy(array).to(self.device, non_blocking=True)
@@ -155,6 +161,19 @@ def caller_for(model: Any) -> Causal:
         f"{type(model).__name__} cannot be trained privately: for token ids (batch, time), it must "
         "give logits (batch, time, vocabulary) or (batch, classes), with two classes or more"
     )
+
+
+def fixed_rotary_length(model: Any) -> int | None:
+    """The length past which LongRoPE or dynamic RoPE rescales a whole batch; else None."""
+    config = getattr(model, "config", None)
+    rope = getattr(config, "rope_parameters", None) or {}
+    limits = {
+        "longrope": lambda own: own["original_max_position_embeddings"],
+        "dynamic": lambda own: getattr(config, "max_position_embeddings", None),
+    }
+    kinds = [own for own in (rope, *rope.values()) if isinstance(own, Mapping)]  # by layer type
+    found = [limits[own["rope_type"]](own) for own in kinds if own.get("rope_type") in limits]
+    return min(filter(None, found), default=None)
 
 
 def logits_in(output: Any, model: Any) -> Tensor:

@@ -3,7 +3,8 @@
 import math
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -12,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from torch import Tensor
 
 _BLOCK = 1 << 18  # values drawn at a time, so that the work stays in cache
-_GPU_BLOCK = 1 << 26
+_GPU_BLOCK = 1 << 25
 
 
 class Entropy:
@@ -34,21 +35,43 @@ class Entropy:
 
     def poisson_sample(self, population: int, rate: float) -> list[int]:
         """Indices below `population`, each included independently with probability `rate`."""
-        uniform = (_Keystream().words(population).view(np.uint64) >> np.uint64(11)) + 1
+        uniform = (_Keystream().words(population).numpy().view(np.uint64) >> np.uint64(11)) + 1
         return np.flatnonzero(uniform <= rate * 2.0**53).tolist()
 
     def add_noise(self, tensors: Iterable[Tensor], std: float) -> None:
         """Add independent N(0, std^2) noise to each element of contiguous tensors on one device."""
         flat = [tensor.view(-1) for tensor in tensors]
-        if self.source(flat[0].device) == "philox":
-            generator = torch.Generator(flat[0].device).manual_seed(secrets.randbits(64))
-            size, fill = _GPU_BLOCK, lambda noise: noise.normal_(generator=generator)
+        device = flat[0].device
+        if self.source(device) == "philox":
+            size, words = _GPU_BLOCK, _device_words(device)
         else:
-            size, fill = _BLOCK, _Keystream().normal_
+            size, words = _BLOCK, _Keystream().words
         for parts in _blocks(flat, size):
             lengths = [len(part) for part in parts]
-            noise = fill(parts[0].new_empty(sum(lengths)))
+            noise = _normal_(parts[0].new_empty(sum(lengths)), words)
             torch._foreach_add_(parts, noise.split(lengths), alpha=std)
+
+
+def _normal_(noise: Tensor, draw: Callable[[int], Tensor]) -> Tensor:
+    """Fill a vector with standard Gaussians, by Box-Muller from uniform 64-bit integers.
+
+    A 63-bit radius reaches 9.3 deviations. torch's own float32 draws stop at 5.8, or on a GPU at
+    6.8, which is too close for a delta of 1e-6.
+    """
+    pairs, rest = (len(noise) + 1) // 2, len(noise) // 2
+    words = draw(pairs + (pairs + 1) // 2).to(noise.device)
+    uniform = noise[:pairs].copy_(words[:pairs]).abs_().add_(0.5).mul_(2.0**-63)
+    radius = uniform.log_().mul_(-2).sqrt_()
+    angle = words[pairs:].view(torch.int32)[:pairs].to(noise.dtype).mul_(math.pi * 2.0**-31)
+    torch.sin(angle[:rest], out=noise[pairs:]).mul_(radius[:rest])
+    radius.mul_(angle.cos_())
+    return noise
+
+
+def _device_words(device: torch.device) -> Callable[[int], Tensor]:
+    generator = torch.Generator(device).manual_seed(secrets.randbits(64))
+    empty = partial(torch.empty, dtype=torch.int64, device=device)
+    return lambda count: empty(count).random_(-(2**63), None, generator=generator)
 
 
 def _blocks(vectors: list[Tensor], size: int) -> Iterator[list[Tensor]]:
@@ -69,26 +92,11 @@ class _Keystream:
         self._cipher = Cipher(algorithms.AES(os.urandom(32)), modes.CTR(bytes(16))).encryptor()
         self._zeros = self._words = np.empty(0, dtype=np.int64)
 
-    def words(self, count: int) -> np.ndarray:
+    def words(self, count: int) -> Tensor:
         """`count` uniform 64-bit integers, valid until the next call."""
         if len(self._words) < count + 2:  # the cipher wants a spare block
             self._zeros, self._words = np.zeros((2, count + 2), dtype=np.int64)
         self._cipher.update_into(
             self._zeros.data.cast("B")[: 8 * count], self._words.data.cast("B")
         )
-        return self._words[:count]
-
-    def normal_(self, noise: Tensor) -> Tensor:
-        """Fill a vector with standard Gaussians, by Box-Muller.
-
-        A 63-bit radius reaches 9.3 deviations; torch's own float32 draws stop at 5.8, which is too
-        close for a delta of 1e-6.
-        """
-        pairs, rest = (len(noise) + 1) // 2, len(noise) // 2
-        words = torch.from_numpy(self.words(pairs + (pairs + 1) // 2)).to(noise.device)
-        uniform = noise[:pairs].copy_(words[:pairs]).abs_().add_(0.5).mul_(2.0**-63)
-        radius = uniform.log_().mul_(-2).sqrt_()
-        angle = words[pairs:].view(torch.int32)[:pairs].to(noise.dtype).mul_(math.pi * 2.0**-31)
-        torch.sin(angle[:rest], out=noise[pairs:]).mul_(radius[:rest])
-        radius.mul_(angle.cos_())
-        return noise
+        return torch.from_numpy(self._words[:count])

@@ -14,6 +14,7 @@ from selectivedp.records.record import Record
 from selectivedp.records.rows import Row, parse_json, plain
 
 _LIST_OF_OBJECTS = re.compile(r"\s*\[\s*[{\]]")
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
 class Layout(NamedTuple):
@@ -92,6 +93,11 @@ class Columns:
                 for index in layout.secrets
                 for value in cell_values(row.cells[index])
             ]
+            if cut := next((label for value, label in values if _ROUNDED.fullmatch(value)), None):
+                raise InputError(
+                    f"{row.place}: a spreadsheet has rounded the secret in {cut}, as in 1.2E+15, "
+                    "so it cannot be found in the text; save that column as text"
+                )
             record = add_spans(record, find_values(record.text, values))
         return record
 

@@ -10,6 +10,8 @@ from selectivedp.records.record import USUAL_ROLES, Record, Turn
 from selectivedp.records.rows import SURROGATE, parse_json, plain
 from selectivedp.spans import Span, merge_spans
 
+MAX_RECORD_CHARACTERS = 20_000_000
+
 # Fields in which a message says something that is not in its content.
 _UNREAD_FIELDS = ("tool_calls", "function_call", "refusal", "reasoning_content", "thinking")
 
@@ -23,6 +25,23 @@ def parse_text(content: Any, place: str) -> Record:
         raise InputError(f"{place}: expected text or a list of messages, found {kind}")
     # Half of an emoji, as exports that cut texts short leave it, crashes tokenizers.
     return Record(content if content.isascii() else SURROGATE.sub("\ufffd", content))
+
+
+def checked_record(record: Record, place: str) -> Record:
+    """A record that a caller made, with its spans in order, as replacing them needs."""
+    text = parse_text(record.text, place).text
+    spans = parse_spans(record.spans, len(text), place)
+    return add_spans(replace(record, text=text, spans=()), spans)
+
+
+def check_size(record: Record, place: str) -> Record:
+    """Refuse a record that is likelier a whole corpus than one privacy unit's text."""
+    if len(record.text) > MAX_RECORD_CHARACTERS:
+        raise InputError(
+            f"{place}: over the limit of {MAX_RECORD_CHARACTERS:,} characters for a record; "
+            "split it into rows that share a unit column"
+        )
+    return record
 
 
 def parse_chat(messages: Sequence[Any], place: str) -> Record:
@@ -39,6 +58,7 @@ def parse_chat(messages: Sequence[Any], place: str) -> Record:
             raise InputError(f"{where}: no 'content'")
         content = _message_content(plain(message["content"]), where)
         spans = parse_spans(message.get("spans"), len(content.text), where)
+        role = role.lower() if role.lower() in USUAL_ROLES else role
         turns.append((parse_text(role, where), add_spans(content, spans)))
     return join_turns(turns)
 

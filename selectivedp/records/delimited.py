@@ -37,7 +37,8 @@ class DelimitedFile:
         table = max(tables, key=lambda table: len(table.header))
         if not table.header:
             raise InputError(
-                f"{path}: expected a header with {columns.wanted_text()}, below at most a title"
+                f"{path}: expected one header row with {columns.wanted_text()}; "
+                "only a title may stand above it"
             )
         if table.delimiter == "\t" and table._is_unquoted():
             return replace(table, quoted=False)

@@ -112,7 +112,8 @@ def open_file(path: StrPath, columns: Columns) -> DataFile:
         case ".txt":
             return LinesFile(path, is_json=False)
         case ".jsonl" | ".ndjson":
-            return LinesFile(path, is_json=True)
+            is_list = next(read_lines(path), "").strip() in ("[", "{")  # indented JSON
+            return JsonFile.open(path, columns) if is_list else LinesFile(path, is_json=True)
         case ".json":
             return JsonFile.open(path, columns)
         case ".csv" | ".tsv":

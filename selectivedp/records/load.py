@@ -8,6 +8,7 @@ from typing import Any
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.records.columns import Columns, label_of
+from selectivedp.records.content import check_size, checked_record
 from selectivedp.records.formats import open_file
 from selectivedp.records.markup import is_marked, load_marked
 from selectivedp.records.record import Record
@@ -48,11 +49,15 @@ def read_records(source: Source, columns: Columns) -> Iterator[Record]:
     name = str(source) if isinstance(source, str | os.PathLike) else "the dataset"
     has_text = False
     unseen = {label_of(column): column for column in columns.secrets}  # a row may omit some
-    for row in rows_of(source, columns):
+    for number, row in enumerate(rows_of(source, columns), 1):
         if unseen and isinstance(row, Row):
             for column in row.names:
                 unseen.pop(label_of(column), None)
-        record = row if isinstance(row, Record) else columns.record(row)
+        if isinstance(row, Record):
+            place, record = f"record {number}", checked_record(row, f"record {number}")
+        else:
+            place, record = row.place, columns.record(row)
+        check_size(record, place)
         has_text = has_text or bool(record.text.strip())
         yield record
     if not has_text:

@@ -56,8 +56,11 @@ def stored(units: Iterable[Unit]) -> Sequence[Unit]:
 
 
 def _fields(record: Record) -> tuple[Any, ...]:
+    """As built-in types, since marshal takes a NumPy scalar for bytes."""
     spans = [(int(start), int(end), str(label)) for start, end, label in record.spans]
-    return str(record.text), record.unit, spans, list(map(tuple, record.turns)), record.label
+    turns = [(str(r), int(a), int(b), str(tag), bool(on)) for r, a, b, tag, on in record.turns]
+    unit, label = (None if name is None else str(name) for name in (record.unit, record.label))
+    return str(record.text), unit, spans, turns, label
 
 
 class _Spill:

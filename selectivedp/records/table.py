@@ -9,7 +9,7 @@ from typing import Any
 
 from selectivedp.errors import InputError
 from selectivedp.records.columns import Columns, label_of, listed, unit_name
-from selectivedp.records.content import parse_chat, parse_text
+from selectivedp.records.content import check_size, parse_chat, parse_text
 from selectivedp.records.load import Source, rows_of
 from selectivedp.records.record import Record
 from selectivedp.records.rows import Row, parse_json, plain
@@ -60,7 +60,7 @@ class Cells:
         return None if isinstance(cell, str) and not cell.strip() else cell
 
     def text(self, name: str) -> str:
-        return parse_text(self._required(name), self.place).text
+        return check_size(parse_text(self._required(name), self.place), self.place).text
 
     def name(self, name: str) -> str:
         """An id or a label, in one spelling: 7.0 is "7", and "007" is not."""
@@ -88,7 +88,7 @@ class Cells:
         self._required(name)
         if not isinstance(messages := self.nested(name), list | tuple):
             raise InputError(f"{self.place}: {name} must be a list of messages")
-        return parse_chat(messages, self.place)
+        return check_size(parse_chat(messages, self.place), self.place)
 
     def _required(self, name: str) -> Any:
         if name not in self:

@@ -64,6 +64,7 @@ _KINDS: dict[str, str] = {
     "WORD NOUN SUBJ SUBJECT OBJ OBJECT": "{word}",
 }
 _ANY_KIND = "{word}|{word}|{first_name}|{first_name} {last_name}|%#|%####|^^^####^"
+_LABEL_WORDS = set(re.findall("[A-Z0-9]+", " ".join(_KINDS)))
 _SLOT = re.compile(r"\{(\w+)\}|[#%^*?]")
 
 
@@ -124,6 +125,11 @@ class Fakes:
         from faker import Factory
 
         return Factory.create("en_US", use_weighting=False)
+
+    @staticmethod
+    def knows(label: str) -> bool:
+        """Whether every word of a label names a kind of value, so that it cannot be a value."""
+        return set(label.split("_")) <= _LABEL_WORDS
 
     def __call__(self, label: str, rng: random.Random) -> str:
         def fill(slot: re.Match[str]) -> str:

@@ -113,7 +113,10 @@ def _parquet_cells(redacted: RedactedRow, schema: Any) -> list[Any]:
 
 
 def _redacted_schema(original: Any, first: RedactedRow) -> Any:
-    """The same schema, but that secret columns hold text and `spans` has just the three fields."""
+    """The same columns, but that secret ones hold text and `spans` has just the three fields.
+
+    Metadata goes, since no detector reads it.
+    """
     import pyarrow
 
     text, number = pyarrow.string(), pyarrow.int64()
@@ -124,9 +127,8 @@ def _redacted_schema(original: Any, first: RedactedRow) -> Any:
     if first.layout.spans is not None:
         span = pyarrow.struct({"start": number, "end": number, "label": text})
         kinds[first.layout.spans] = pyarrow.list_(span)
-    schema = original
+    fields = [field.remove_metadata() for field in original]
     for at, kind in kinds.items():
-        if original[at].type not in (kind, text, pyarrow.large_string()):
-            # pandas and datasets note the old types in the metadata, and would cast back to them.
-            schema = schema.set(at, original[at].with_type(kind)).remove_metadata()
-    return schema
+        if fields[at].type not in (kind, text, pyarrow.large_string()):
+            fields[at] = fields[at].with_type(kind)
+    return pyarrow.schema(fields)

@@ -213,7 +213,7 @@ def _earlier(report: "PrivacyReport") -> str:
 def _outside(report: "PrivacyReport") -> str:
     text = "Evaluation and audit figures are computed without noise, and are not covered."
     if report.detector_score or (report.miss_rate and report.miss_rate.sample_units):
-        text += " The labelled sample is unprotected."
+        text += " The labelled sample is unprotected, as is any unit left out for matching it."
     if any(phase.name == SUBSET for phase in report.phases):
         text += " The subset that the user screened was redacted, then trained on without noise."
     return text

@@ -72,7 +72,7 @@ def compare(
         raise InputError(f"{min(fixed)} does not apply to a comparison")
     own = recipes if isinstance(recipes, Mapping) else {name: {} for name in recipes}
     settings = {name: {**RECIPES[name], **tuned} for name, tuned in own.items()}
-    chosen = Options(**options)
+    chosen = Options.of(options)
     folder = None if chosen.output_dir is None else require_unused(chosen.output_dir)
     if eval_dataset is None and not chosen.holdout:
         chosen = replace(chosen, holdout=_HOLDOUT)

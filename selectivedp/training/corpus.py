@@ -63,7 +63,8 @@ def load_corpus(
         sample = options.labelled_sample
         labelled = load_labelled(sample, text_column=columns.text, unit_column=columns.unit)
     groups = unit_indices(records)
-    kept = _without(groups, records, labelled) if labelled else groups
+    in_parts = bool(columns.pair or columns.target)  # a sample holds one of the two columns
+    kept = _without(groups, records, labelled, in_parts) if labelled else groups
     trained, held_out = split_units(kept, options.holdout, options.seed)
     return Corpus(
         train=as_units(records, trained),
@@ -156,18 +157,21 @@ def _stored(records: Iterable[Record]) -> Sequence[Record]:
 
 
 def _without(
-    groups: list[list[int]], records: Sequence[Record], labelled: list[Record]
+    groups: list[list[int]], records: Sequence[Record], labelled: list[Record], in_parts: bool
 ) -> list[list[int]]:
     """Leave out the units of a labelled sample, which sets the noise and so is unprotected.
 
-    A shared line with no secret, such as "Thanks!", does not make a unit part of the sample.
+    Where both sides name their units, a secret that another unit shares does not count: whether
+    that unit is trained on would depend on its value. Nor does a line such as "Thanks!".
     """
+    names = {record.unit for record in labelled} - {None}
     texts = {record.text for record in labelled}
-    secret = {record.text for record in labelled if record.spans}
+    secret = {r.text for r in labelled if r.spans and None in (r.unit, records[0].unit)}
 
     def is_labelled(unit: Unit) -> bool:
-        own = [{r.text, *(message["content"] for message in r.messages()[:1])} for r in unit]
-        return all(each & texts for each in own) or any(each & secret for each in own)
+        own = [{r.text, *(each["content"] for each in r.messages() if in_parts)} for r in unit]
+        is_copy = all(each & texts for each in own) or any(each & secret for each in own)
+        return unit[0].unit in names or is_copy
 
     units = as_units(records, groups)
     kept = [group for group, unit in zip(groups, units, strict=True) if not is_labelled(unit)]

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from dataclasses import replace
 
-from selectivedp.records import Record, Unit
+from selectivedp.records import Record, Unit, join_turns, split_turns
 from selectivedp.redact.view import replace_spans
 from selectivedp.spans import Span, merge_spans
 
@@ -18,22 +18,26 @@ def route(redacted: Unit, screened: Unit, private: bool) -> Unit:
     paper does, would make one unit's view depend on the others.
     """
     seen: set[str] = set()
-    routed = []
-    for record, marked in zip(redacted, screened, strict=True):
+
+    def routed(record: Record, marked: Record) -> Record:
+        if record.turns:  # a speaker stays, with a span if the screen took it for a secret
+            pairs = zip(split_turns(record), split_turns(marked), strict=True)
+            return join_turns((role, routed(own, flagged)) for (_, own), (role, flagged) in pairs)
         dropped = []
         for start, end in _sentences(record):
             sentence = record.text[start:end].strip()
             if sentence in seen or _overlaps(marked, start, end) != private:
                 dropped.append(Span(start, end, ""))
             seen.add(sentence)
-        routed.append(_without(record, dropped))
-    return [record for record in routed if record.text.strip()]
+        return _without(record, dropped)
+
+    records = (routed(*pair) for pair in zip(redacted, screened, strict=True))
+    return [record for record in records if record.text.strip()]
 
 
 def _sentences(record: Record) -> list[tuple[int, int]]:
-    """No sentence ends inside a span, or reaches outside a chat's turn."""
-    parts = [(turn.start, turn.end) for turn in record.turns] or [(0, len(record.text))]
-    found = [Span(*m.span(), "") for part in parts for m in _SENTENCE.finditer(record.text, *part)]
+    """No sentence ends inside a span."""
+    found = [Span(*match.span(), "") for match in _SENTENCE.finditer(record.text)]
     return [(start, end) for start, end, _ in merge_spans([*found, *record.spans])]
 
 

@@ -151,7 +151,7 @@ class Job:
         )
 
     def say(self, *notices: str | None) -> None:
-        for notice in filter(None, notices if self.processes.leads else ()):
+        for notice in filter(None, dict.fromkeys(notices) if self.processes.leads else ()):
             print(notice, file=sys.stderr)
 
     def _detect(self, units: Sequence[Unit]) -> Sequence[Unit]:

@@ -24,6 +24,9 @@ class _Stepper:
         self, engine: Engine, phase: Phase, view: View, entry: int, done: int, options: Options
     ) -> None:
         self.engine, self.phase, self.view, self.entry = engine, phase, view, entry
+        if phase.releases:  # resume at an epoch's start, or reordered units could recur within one
+            visited = math.ceil(done * phase.batch_size / len(view.units)) * len(view.units)
+            done = math.ceil(visited / phase.batch_size)
         self._done, self._entropy = done, Entropy(options.secure_noise)
         noise = phase.mechanism.noise_multiplier
         self._privacy = Privacy(options.max_grad_norm, noise, self._entropy) if noise else None

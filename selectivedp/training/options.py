@@ -1,9 +1,11 @@
 """The settings of a training run, checked before any work starts."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from numbers import Integral, Real
+from typing import Any
 
 from selectivedp.accounting import Mechanism, check_delta, check_epsilon
 from selectivedp.detect import DetectorSpec
@@ -77,6 +79,16 @@ class Options:
     save_steps: int | None = None
     bf16: bool | None = None
     progress: bool = True
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Options":
+        """From keyword arguments; an unknown one is refused with the name that it may mean."""
+        known = [field.name for field in fields(cls)]
+        for name in (name for name in given if name not in known):
+            near = [each for each in known if name.endswith(each)] or get_close_matches(name, known)
+            hint = f"; did you mean {near[0]}?" if near else ""
+            raise InputError(f"there is no option {name}{hint}")
+        return cls(**given)
 
     def __post_init__(self) -> None:
         _check_choice("method", self.method, METHODS)

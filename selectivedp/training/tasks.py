@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 import torch
 from transformers import (
@@ -151,6 +152,10 @@ def _labels(records: Iterable[Record]) -> list[str]:
         labels.add(record.label)
         if len(labels) > MAX_CLASSES:
             raise InputError(f"over {MAX_CLASSES:,} distinct labels; is that the right column?")
+    spellings: dict[str, str] = {}
+    for label in sorted(labels):
+        if (other := spellings.setdefault(normalize("NFKC", label).casefold(), label)) != label:
+            raise InputError(f"the labels {other!r} and {label!r} look like one; spell it one way")
     return sorted(labels, key=lambda label: (len(label) if label.isdigit() else 0, label))
 
 

@@ -60,11 +60,12 @@ class JFTTrainer:
         **options: Any,
     ) -> None:
         options.setdefault("method", self._method)
-        self.options = chosen = Options(**options)
+        self.options = chosen = Options.of(options)
         self._output = None if chosen.output_dir is None else check_output(Path(chosen.output_dir))
         self._job = job = Job(model, train_dataset, eval_dataset, tokenizer, chosen)
         self.model, self.tokenizer = job.model, job.encoder.tokenizer
         self._interrupted: _Run | None = None
+        self._left: tuple[Mechanism, ...] = ()
         self._result: TrainResult | None = None
 
     def dry_run(self) -> DryRun:
@@ -78,12 +79,17 @@ class JFTTrainer:
         """
         if self._output is not None and self._result is None:
             check_output(self._output)
-        kept, processes = self._interrupted if resume_from_checkpoint else None, self._job.processes
+        is_as_left = model_ledger(self.model).entries == self._left  # not trained by another since
+        kept = self._interrupted if resume_from_checkpoint and is_as_left else None
+        processes = self._job.processes
         settings = kept.settings if kept else self._settings()
         with claimed(self._output, settings, resume_from_checkpoint, processes) as claim:
             run = kept if kept and claim.resumed else self._prepare(settings, claim)
             self._interrupted = run
-            result = self._result = self._fit(run, claim)
+            try:
+                result = self._result = self._fit(run, claim)
+            finally:
+                self._left = model_ledger(self.model).entries
             if self._output is not None:
                 self.save_model()
         self._interrupted = None
@@ -160,8 +166,7 @@ class JFTTrainer:
         lost = sum(phase.mechanism.steps for phase in run.phases) - checkpoints.steps
         metrics = run.metrics | self._metrics("after")
         privacy = job.report(store.ledger, len(run.earlier), run.units, run.misses, metrics)
-        model = merged(model) if options.lora_rank else model
-        return TrainResult(model, self.tokenizer, privacy, metrics, lost_steps=lost)
+        return TrainResult(merged(model), self.tokenizer, privacy, metrics, lost_steps=lost)
 
     def _audit(self, run: _Run, privacy: PrivacyReport) -> Audit:
         job = self._job

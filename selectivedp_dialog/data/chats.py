@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from selectivedp import InputError, Span
 from selectivedp.records import Cells, Record, add_spans, shift_spans, split_turns
+from selectivedp.redact import Fakes
 from selectivedp_dialog.data.conversation import (
     BOT,
     NO_STRATEGY,
@@ -80,7 +81,9 @@ def assembled(name: str, pieces: Iterable[Piece]) -> Conversation:
 
 def with_masks_marked(record: Record) -> Record:
     """Text that was stored screened gets a span on each mask, so that no model learns one."""
-    return add_spans(record, [Span(*mask.span(), mask[1]) for mask in _MASK.finditer(record.text)])
+    masks = _MASK.finditer(record.text)  # a label is public, and "<ANN_LEE>" is no label
+    spans = [Span(*mask.span(), mask[1] if Fakes.knows(mask[1]) else "SECRET") for mask in masks]
+    return add_spans(record, spans)
 
 
 def read_traits(cells: Cells, suffix: str = "") -> dict[str, float]:

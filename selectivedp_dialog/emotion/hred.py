@@ -30,7 +30,7 @@ def hred_tokenizer(size: int) -> Any:
 
 
 def with_emotions(chat: Record, view: Sequence[str], emotions: Emotions) -> Record:
-    """The chat with its tags. They are public, so `view` must be its turns redacted."""
+    """The chat with its tags. They are public, so `view` must be its turns screened."""
     values = torch.cat([torch.zeros(1, 2), emotions(view[:-1])])
     nearest = torch.cdist(values, _GRID).argmin(1).tolist()
     return tagged(chat, {turn: f"e{index}" for turn, index in enumerate(nearest)})

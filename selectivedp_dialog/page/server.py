@@ -6,6 +6,7 @@ import sys
 import threading
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from selectivedp import InputError, SelectiveDPError
 from selectivedp_dialog.evaluation.study import Study
@@ -38,15 +39,15 @@ def create_app(content: "Chats | Study", host: str = "127.0.0.1") -> Flask:
     """Requests must be JSON, which another site's form cannot send."""
     app, lock = Flask(__name__), threading.Lock()  # the models serve one request at a time
     app.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
-    if is_loopback(host):  # or a site could point its own name at this machine
-        app.config["TRUSTED_HOSTS"] = [
-            "localhost",
-            f"[{host}]" if ":" in host else host,
-            "127.0.0.1",
-        ]
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
     app.add_url_rule("/mode", "mode", lambda: {"study": isinstance(content, Study)})
     app.register_error_handler(Exception, _as_json)
+
+    @app.before_request
+    def check_host() -> None:
+        """Or a site could point its own name at this machine."""
+        if is_loopback(host) and not is_loopback(urlsplit(f"//{request.host}").hostname or ""):
+            raise InputError("this page answers only at its local address")
 
     @app.after_request
     def protect(response: Response) -> Response:

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from selectivedp.accounting import Mechanism
 from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message, joint_tag
 
 if TYPE_CHECKING:
@@ -116,11 +115,11 @@ class Part:
 class SavedPart(Part):
     """A trained part, which is stored in the bot's folder under its `name`.
 
-    `ledger` is its own bot's, which holds its steps. No bot with another can save it.
+    `owner` is the generator whose ledger holds its steps. No bot with another can save it.
     """
 
     name: ClassVar[str]
-    ledger: tuple[Mechanism, ...] = ()
+    owner: "Generator | None" = None
 
     def save(self, folder: Path) -> None:
         raise NotImplementedError

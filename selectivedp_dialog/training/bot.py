@@ -34,7 +34,7 @@ _NOT_FOR_BOTS |= {"text_column", "unit_column", "secret_columns"}
 
 _LABELS = (
     "Each sentence's strategy label is public. Where the data has none, it is read from the "
-    "redacted sentence, which is not screened."
+    "sentence as the first phase sees it."
 )
 _OUTCOMES = "Traits and donations entered one sum, which the ledger lists under the personaliser."
 
@@ -69,7 +69,8 @@ def train_bot(
     public = tuple(dict.fromkeys([*given, *train[0].public_phrases]))
     detector = with_public(chosen.detector_spec, public)
     if work:
-        keep_settings(work, settings | {"the number of conversations": len(train)})
+        settings |= {"the number of conversations": len(train), "detector": detector.name}
+        keep_settings(work, settings | {"public_phrases": list(public)})
     if chosen.method not in ("none", "dpsgd") or chosen.audit:
         train = detected(train, detector, chosen.progress)
 
@@ -120,7 +121,7 @@ def _checked(options: dict[str, Any], donation_cap: float, most: int | None) -> 
         raise InputError(f"donation_cap must be a positive number, not {donation_cap}")
     if most is not None and most < 1:
         raise InputError(f"max_conversations must be at least 1, not {most}")
-    return Options(**options)
+    return Options.of(options)
 
 
 def _earlier_notes(model: Any) -> tuple[str, ...]:

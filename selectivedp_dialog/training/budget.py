@@ -22,16 +22,23 @@ class Budget:
     def __init__(
         self, options: Options, delta: float, shares: Mapping[str, float], detector: Detector
     ) -> None:
-        self._detector = detector
+        self.detector = detector
         self._options, self.delta, self._shares = options, delta, shares
         self.spent: list[Mechanism] = []
+
+    @property
+    def screens(self) -> bool:
+        """Whether the parts' first phases see only screened text."""
+        options = self._options
+        usual = options.first_phase in (None, "screened") and not options.missed_epsilon
+        return usual and options.method in ("jft", "redacted")
 
     def options(self, part: str) -> dict[str, Any]:
         """`JFTTrainer`'s for this part."""
         options, scale = self._options, self._scale(part)
         chosen = {name: getattr(options, name) for name in _SHARED}
         chosen |= {"epsilon": scale * options.epsilon, "delta": self.delta}
-        chosen |= {"spent": tuple(self.spent), "detector": self._detector}
+        chosen |= {"spent": tuple(self.spent), "detector": self.detector}
         if options.missed_epsilon:
             chosen["missed_epsilon"] = scale * options.missed_epsilon
         return chosen

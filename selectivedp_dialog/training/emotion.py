@@ -12,7 +12,7 @@ from selectivedp.records import Record, Source
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation
 from selectivedp_dialog.data.load import count_units, to_learn_from
-from selectivedp_dialog.data.views import detected, replaced, screened
+from selectivedp_dialog.data.views import detected, screened
 from selectivedp_dialog.emotion.estimator import Emotions
 from selectivedp_dialog.emotion.examples import Examples, triples
 from selectivedp_dialog.emotion.hred import Hred, hred_tokenizer, with_emotions
@@ -28,7 +28,7 @@ FINE_TUNING: dict[str, Any] = {
     "pretrained_share": 0,
 }
 _STORED = "The bot holds screened turns of the conversations word for word, and may say them."
-_TAGS = "Each turn's emotion is public, and is read from redacted text that is not screened."
+_TAGS = "Each turn's emotion is public, and is read from the screened text."
 
 
 def learn_emotion(
@@ -46,18 +46,20 @@ def learn_emotion(
     """
     given, emotions = to_learn_from(conversations, bot.settings), emotions or Emotions.default()
     progress = options.get("progress", True)
-    views = screened(given, bot.detector, progress=progress)
+    given = detected([Conversation(each.chat) for each in given], bot.detector, progress)
+    views = screened(given, already_run(bot.detector), progress=progress)
     examples = Examples(triples(views), emotions)
     entries = [Mechanism(f"{PositiveExamples.name}: store", "screened", 1.0, 0.0, 1)]
     parts: list[Any] = [PositiveExamples(examples)]
     if hred:
         model, tokenizer = new_hred(seed=options.get("seed", 0))
         own: dict[str, Any] = {"tokenizer": tokenizer, "detector": already_run(bot.detector)}
-        chats = emotion_chats(detected(given, bot.detector, progress), emotions)
+        chats = _tagged_chats(given, views, emotions)
         options.setdefault("method", "selective-dpsgd")
         fit(model, chats, **own | options)
         model.network.train_selectively()
-        chats = emotion_chats(examples.positive_corpus(views), emotions)
+        positive = examples.positive_corpus(views)
+        chats = _tagged_chats(positive, positive, emotions)
         shared = {
             name: options[name] for name in options.keys() & {"max_steps", "seed", "progress"}
         }
@@ -77,9 +79,11 @@ def new_hred(emotion: bool = True, seed: int = 0) -> tuple[Any, Any]:
         return RecurrentLM(Hred(tokenizer, emotion=emotion)), tokenizer
 
 
-def emotion_chats(conversations: Sequence[Conversation], emotions: Emotions) -> list[Record]:
-    """The chats, tagged with the emotions of their redacted views."""
+def _tagged_chats(
+    conversations: Sequence[Conversation], views: Sequence[Conversation], emotions: Emotions
+) -> list[Record]:
+    """The chats, tagged with the emotions of their screened views."""
     return [
-        with_emotions(each.chat, [m.content for m in replaced(each, index).messages()], emotions)
-        for index, each in enumerate(conversations)
+        with_emotions(each.chat, [message.content for message in view.messages()], emotions)
+        for each, view in zip(conversations, views, strict=True)
     ]

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from torch.nn import Module
+
 from selectivedp import InputError, TrainResult
-from selectivedp.accounting import Ledger, default_delta
+from selectivedp.accounting import Ledger, Mechanism, default_delta
 from selectivedp.detect import already_run
 from selectivedp.models import cpu_copy
 from selectivedp.progress import progress_bar
@@ -27,6 +29,7 @@ from selectivedp_dialog.training.ledger import (
     RATINGS_UNPROTECTED,
     account,
     add_part,
+    named,
     weights_changed,
 )
 from selectivedp_dialog.training.runs import fit, on_screened
@@ -35,7 +38,7 @@ CLASSIFIER = {"batch_size": 8, "num_train_epochs": 4, "learning_rate": 1e-4}
 _WRITER = {"batch_size": 8, "num_train_epochs": 2, "learning_rate": 1e-4}
 _PROTECTED = (
     "Feedback was learned from with noise, ratings included. How many conversations have a good or "
-    "bad rating, and how many a correction, is public."
+    "bad rating, how many a correction, and that both kinds of rating occur, is public."
 )
 
 
@@ -116,6 +119,7 @@ class _Trainer:
         self, bot: Chatbot, options: Options, views: Sequence[Conversation], is_public: bool
     ) -> None:
         self._bot, self._views, self._is_public = bot, views, is_public
+        self._inherited: Sequence[Mechanism] = ()  # the training that the classifiers start from
         written = any(each.corrections for each in views)
         shares = {"satisfaction": 2, "reranker": 2, "corrector": written, "retraining": 5}
         delta = default_delta(count_units(views))
@@ -123,7 +127,12 @@ class _Trainer:
 
     def classifier(self, name: str, model: Any, with_next: bool) -> Classifier:
         examples = [e for view in self._views for e in rated_examples(view, with_next)]
-        result = self._fit(name, model, examples, CLASSIFIER, **PAIRS)
+        own, shared = (
+            cpu_copy(model) if isinstance(model, Module) else model,
+            len(self._budget.spent),
+        )
+        result = self._fit(name, own, examples, CLASSIFIER, **PAIRS)
+        self._inherited = result.privacy.phases[: result.privacy.earlier_phases - shared]
         return Classifier(result.model, result.tokenizer)
 
     def corrector(self) -> Generator:
@@ -139,7 +148,8 @@ class _Trainer:
         """Every conversation stays a unit, even one with nothing to learn."""
         records = [self._tagged(record) for lesson in lessons for record in lesson.records()]
         trained, model = self._writer("retraining", records).model, self._bot.generator.model
-        set_model_ledger(model, Ledger([*model_ledger(model).entries, *self._budget.spent]))
+        added = [*named("classifiers' model", self._inherited), *self._budget.spent]
+        set_model_ledger(model, Ledger([*model_ledger(model).entries, *added]))
         model.load_state_dict(trained.state_dict())
         weights_changed(self._bot)
 

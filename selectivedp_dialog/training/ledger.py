@@ -17,6 +17,7 @@ UNIT = (
     "who is in k conversations has only k-fold group privacy."
 )
 RATINGS_UNPROTECTED = "Ratings were learned from without noise, and are not protected."
+_BOTH = "A secret counts as detected only if each of the detectors detected it."
 
 
 def named(part: str, entries: Iterable[Mechanism]) -> list[Mechanism]:
@@ -39,14 +40,18 @@ def account(bot: Chatbot, entries: Iterable[Mechanism], units: int, *notes: str)
         base_model=model.config.name_or_path,
     )
     before = bot.privacy or fresh
-    detectors = dict.fromkeys(f"{before.detector}+{fresh.detector}".split("+"))
+    detector = _in_turn(before.detector, fresh.detector)
+    if detector not in (before.detector, fresh.detector):
+        print(f"The detector has changed ({detector}). {_BOTH}", file=sys.stderr)
+        notes += (_BOTH,)
     bot.privacy = replace(
         before,
         epsilon=fresh.epsilon,
         delta=fresh.delta,
         phases=ledger.entries,
         earlier_phases=len(before.phases) if bot.privacy else 0,
-        detector="+".join(name for name in detectors if name != "none"),
+        detector=detector,
+        noise_source=_in_turn(before.noise_source, fresh.noise_source),
         notes=tuple(dict.fromkeys([UNIT, *before.notes, *notes])),
         miss_rate=None,
         evaluation=None,
@@ -56,9 +61,14 @@ def account(bot: Chatbot, entries: Iterable[Mechanism], units: int, *notes: str)
         secrets.harmless = ()
 
 
+def _in_turn(before: str, now: str) -> str:
+    """The settings of several runs. A + would say that all applied to each."""
+    return ", then ".join(dict.fromkeys(n for n in (*before.split(", then "), now) if n != "none"))
+
+
 def add_part(bot: Chatbot, part: SavedPart) -> None:
     """Add a part whose steps are in the bot's ledger, in place of any other of its class."""
-    part.ledger = model_ledger(bot.generator.model).entries
+    part.owner = bot.generator
     bot.parts[:] = [*(each for each in bot.parts if type(each) is not type(part)), part]
 
 

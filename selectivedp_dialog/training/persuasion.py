@@ -6,7 +6,7 @@ from typing import Any
 
 from selectivedp.records import Record
 from selectivedp_dialog.data.conversation import Conversation, tagged
-from selectivedp_dialog.data.views import replaced
+from selectivedp_dialog.data.views import replaced, screened
 from selectivedp_dialog.persuasion.classifier import (
     StrategyClassifier,
     first_strategies,
@@ -32,7 +32,7 @@ def train_strategies(
 ) -> tuple[Strategies, list[Record]]:
     """The part, and the chats with each reply's first strategy as its tag.
 
-    Tags are public, so the classifier reads the redacted view for them.
+    Tags are public, so the classifier reads for them only what the first phase may see.
     """
     examples = [example for each in conversations for example in labelled_examples(each)]
     options = budget.options(CLASSIFIER) | PAIRS
@@ -40,9 +40,18 @@ def train_strategies(
     result = fit(model, examples, work and work / "classifier", **options)
     budget.add(CLASSIFIER, result.privacy.phases)
     classifier = StrategyClassifier(result.model, result.tokenizer)
-    used = [
-        strategies_by_turn(each, replaced(each, index), classifier)
+    views = [replaced(each, index) for index, each in enumerate(conversations)]
+    unlabelled = {
+        index: Conversation(each.chat)
         for index, each in enumerate(conversations)
+        if budget.screens and set(each.bot_turns()) - {s.turn for s in each.sentences}
+    }
+    if unlabelled:
+        found = screened(list(unlabelled.values()), budget.detector, progress=options["progress"])
+        for index, view in zip(unlabelled, found, strict=True):
+            views[index] = view
+    used = [
+        strategies_by_turn(*pair, classifier) for pair in zip(conversations, views, strict=True)
     ]
 
     personaliser = None

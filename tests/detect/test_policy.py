@@ -1,6 +1,7 @@
 """Choosing detectors, and what happens to their spans within a privacy unit."""
 
 import itertools
+import logging
 import subprocess
 import sys
 import textwrap
@@ -169,6 +170,13 @@ def test_presidio_finds_its_entities_and_fails_closed(monkeypatch):
     monkeypatch.setattr(pattern_recognizer, "REGEX_TIMEOUT_SECONDS", 0)
     with pytest.raises(DetectionError, match="timed out"):
         found("write to a@example.com " * 100, detector)
+    logging.disable(logging.WARNING)
+    try:
+        with pytest.raises(DetectionError, match="timed out"):
+            found("write to a@example.com " * 100, detector)
+        assert logging.root.manager.disable == logging.WARNING
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def test_each_tier_adds_to_the_one_below():
@@ -182,8 +190,7 @@ def test_each_tier_adds_to_the_one_below():
 def test_the_screen_needs_no_presidio_and_default_no_network_or_spacy_pipeline():
     get_detector("screen")  # so that the models are cached
     script = """
-        import os, socket, sys
-        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the hub client's own, optional request
+        import socket, sys
         used = []
         def refuse(*arguments, **options):
             used.append(arguments)

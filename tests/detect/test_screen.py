@@ -122,3 +122,16 @@ def test_a_model_that_cannot_be_rolled_back_is_refused():
     for model in (AutoModelForCausalLM.from_config(config), tiny.gpt2(size, n_positions=64)):
         with pytest.raises(UnsupportedModelError, match="the screen cannot use"):
             Screen(model, tiny.tokenizer())
+
+
+@pytest.mark.parametrize("before", [55, 90, 94, 95, 96])
+def test_in_a_long_sentence_no_word_is_scored_on_a_hidden_one(before):
+    words = ("and then we went to the store to get some more of it " * 20).split()
+
+    def seen(secret):
+        text = " ".join([*words[:before], secret, *words[:12]])
+        return view(*detect_records([Record(text)], "surprisal"))
+
+    views = {seen(secret) for secret in ("harbor pencil whisper", "pencil garden harbor")}
+    assert len(views) == 1
+    assert not {"harbor", "pencil", "whisper", "garden"} & set(views.pop().split())

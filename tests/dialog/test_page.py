@@ -109,3 +109,9 @@ def test_a_rated_chat_goes_on_being_stored_since_the_next_message_is_feedback(bo
 def test_a_bad_request_gets_a_short_error(bot, tmp_path, sent, status):
     response = create_app(Chats(bot, tmp_path)).test_client().post("/say", **sent)
     assert (response.status_code, list(response.json)) == (status, ["error"])
+
+
+@pytest.mark.parametrize(("name", "status"), [("[::1]:80", 200), ("[::2]:80", 400)])
+def test_a_page_on_ipv6_answers_at_its_own_address_alone(bot, tmp_path, name, status):
+    client = create_app(Chats(bot, tmp_path), "::1").test_client()
+    assert client.get("/mode", headers={"Host": name}).status_code == status

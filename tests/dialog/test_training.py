@@ -89,6 +89,9 @@ def test_an_interrupted_bot_goes_on_without_training_a_part_twice(quick, tmp_pat
         quick(toy.conversations(8), **options)
     with pytest.raises(InputError, match="cannot resume: epsilon was 3"):
         quick(toy.conversations(8), resume=True, epsilon=50, **options)
+    for other in ({"detector": "digits"}, {"public_phrases": ["Acme"]}):
+        with pytest.raises(InputError, match="cannot resume: detector was supplied"):
+            quick(toy.conversations(8), resume=True, **options | other)
     drawn = next(tmp_path.rglob("personaliser.safetensors")).read_bytes()
     quick(toy.conversations(8), resume=True, **options)
     assert next(tmp_path.rglob("personaliser.safetensors")).read_bytes() == drawn
@@ -97,10 +100,9 @@ def test_an_interrupted_bot_goes_on_without_training_a_part_twice(quick, tmp_pat
     assert not (tmp_path / "unfinished-bot").exists()
 
 
-def test_a_part_cannot_be_saved_under_a_ledger_that_lacks_it(quick, bot, tmp_path):
-    other = quick(
-        [{"messages": [{"role": "assistant", "content": "Hi"}]}], method="none", lora_rank=2
-    )
+def test_a_part_cannot_be_saved_by_another_bot_even_with_an_equal_ledger(quick, tmp_path):
+    bot, other = (quick(toy.conversations(3), method="dpsgd", lora_rank=2) for _ in "ab")
+    assert bot.privacy == other.privacy
     assert all(each.requires_grad for each in other.generator.model.parameters())
     other.parts.append(bot.part(Strategies))
     with pytest.raises(InputError, match="another bot's"):

@@ -8,6 +8,7 @@ import torch
 
 from selectivedp.engine import Engine, Privacy, clipped_gradient_sum
 from selectivedp.errors import InputError, SelectiveDPError, UnsupportedModelError
+from selectivedp.models import max_length_of
 
 SHAPES = [[9], [4, 14, 3], [6], [7, 7], [3], [30], [5], [5], [5], [5], [5]]
 CASES = [
@@ -126,3 +127,21 @@ def test_running_out_of_memory_shrinks_the_micro_batch(room, fits):
     else:
         with pytest.raises(SelectiveDPError, match="lower max_length"):
             engine.gradient(units, 1.0, Privacy(1.0, 0.0))
+
+
+@pytest.mark.parametrize(
+    "rope",
+    [
+        {"rope_type": "dynamic", "factor": 2.0},
+        {"rope_type": "longrope", "original_max_position_embeddings": 16, "factor": 4.0}
+        | {"short_factor": [1.0] * 2, "long_factor": [9.0] * 2},
+    ],
+)
+def test_rotary_positions_that_follow_the_longest_row_are_kept_fixed(rope):
+    positions = 16 if rope["rope_type"] == "dynamic" else 64
+    parameters = rope | {"rope_theta": 1e4}
+    model = tiny.llama(max_position_embeddings=positions, rope_parameters=parameters)
+    assert max_length_of(model) == 16
+    assert clipped_gradient_sum(model, oracle.random_units([[16], [5]]), 1.0)
+    with pytest.raises(UnsupportedModelError, match="past 16 tokens"):
+        clipped_gradient_sum(model, oracle.random_units([[20], [5]]), 1.0)

@@ -15,8 +15,14 @@ from selectivedp.engine import Engine, Entropy, Privacy, clipped_gradient_sum
 ALPHA = 1e-7
 
 
+@pytest.fixture(params=["aes-256-ctr", "philox"])
+def each_source(request, monkeypatch):
+    """On a CPU, the GPU's way draws its integers from the CPU's generator."""
+    monkeypatch.setattr(Entropy, "source", lambda self, device: request.param)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_noise_is_independent_and_gaussian(dtype):
+def test_noise_is_independent_and_gaussian(dtype, each_source):
     noise = torch.zeros(600_001, dtype=dtype)
     Entropy().add_noise(noise.tensor_split([0, 3, 700, 701]), 2.5)
     z = noise.double().numpy() / 2.5
@@ -55,7 +61,7 @@ def test_a_rate_of_one_takes_everyone():
     assert Entropy().poisson_sample(1000, 1.0) == list(range(1000))
 
 
-def test_no_seed_reaches_noise_or_sampling():
+def test_no_seed_reaches_noise_or_sampling(each_source):
     def draw():
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(0)
@@ -71,3 +77,24 @@ def test_no_seed_reaches_noise_or_sampling():
 def test_entropy_cannot_be_saved():
     with pytest.raises(TypeError, match="never be saved"):
         pickle.dumps(Entropy())
+
+
+def test_a_gpus_noise_reaches_nine_deviations_from_a_64_bit_seed(monkeypatch):
+    seeds = []
+
+    def least(self, *bounds, generator):
+        seeds.append(generator.initial_seed())
+        return self.zero_()
+
+    monkeypatch.setattr(Entropy, "source", lambda self, device: "philox")
+    monkeypatch.setattr(torch.Tensor, "random_", least)
+    noise = torch.zeros(3, 2)
+    for row in noise:
+        Entropy().add_noise([row], 1.0)
+    assert noise[:, 0].min() > 9
+    assert max(seeds) > 2**32
+
+
+def test_secure_noise_keeps_a_gpu_on_aes():
+    sources = [Entropy(secure).source(torch.device("cuda")) for secure in (False, True)]
+    assert sources == ["philox", "aes-256-ctr"]

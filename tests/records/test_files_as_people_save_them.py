@@ -2,6 +2,7 @@ import csv
 import io
 import json
 
+import pandas as pd
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -117,7 +118,7 @@ def test_a_line_past_the_limit_is_refused(load, monkeypatch):
     ("name", "content", "message"),
     [
         ("a.csv", "text\nok\nhunter2 é\n".encode("cp1252"), "line 3: not UTF-8"),
-        ("a.txt", "hunter2".encode("utf-16-le"), "line 1: not UTF-8"),
+        ("a.txt", "hunter2".encode("utf-16-le"), "line 1: a NUL"),
         ("a.csv", "id,text\n1,hunter2,more\n", "line 2: 3 cells"),
         ("a.csv", "id,text\n1,broken\nhunter2\n", "line 3: 1 cells"),
         ("a.csv", 'id,text\n1,"hunter2\n2,b\n', "line 2: a quoted cell"),
@@ -143,3 +144,32 @@ def test_a_bad_file_gets_one_line_that_does_not_quote_it(load, name, content, me
         load(name, content)
     assert "hunter2" not in str(caught.value) and "\n" not in str(caught.value)
     assert caught.value.__context__ is None or caught.value.__suppress_context__
+
+
+def test_an_indented_list_may_be_named_jsonl(tmp_path):
+    path = tmp_path / "a.jsonl"
+    path.write_text(json.dumps([{"text": "a"}, {"text": "b"}], indent=2))
+    assert [record.text for record in load_records(path)] == ["a", "b"]
+
+
+def test_the_case_of_a_usual_role_does_not_matter():
+    lower, upper = ([{"role": role, "content": "Hi"}] for role in ("assistant", "Assistant"))
+    assert load_records([lower]) == load_records([upper])
+
+
+def test_a_secret_that_a_spreadsheet_has_rounded_is_refused(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("card,text\n4.11111E+15,It is 4111111111111111\n")
+    with pytest.raises(InputError, match="line 2: a spreadsheet has rounded the secret in CARD"):
+        load_records(path, secret_columns=["card"])
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".jsonl", ".parquet"])
+def test_a_record_over_the_limit_is_refused_in_any_format(tmp_path, suffix):
+    path, text = tmp_path / f"a{suffix}", "a" * 20_000_001
+    if suffix == ".parquet":
+        pd.DataFrame({"text": [text]}).to_parquet(path)
+    else:
+        path.write_text(json.dumps(text))
+    with pytest.raises(InputError, match="1: over the limit of 20,000,000 characters"):
+        load_records(path)

@@ -1,7 +1,9 @@
 """Units that do not fit in memory go to a file that nobody else can read."""
 
 import tempfile
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -31,3 +33,10 @@ def test_training_is_the_same_from_the_file(monkeypatch):
     monkeypatch.setattr("selectivedp.records.store.MEMORY_BYTES", 0)
     monkeypatch.setattr("selectivedp.training.corpus._BLOCK", 7)
     assert torch.equal(train(0, support_chats(25), **NOISE_FREE)[0], expected)
+
+
+def test_numpy_strings_come_back_as_text():
+    messages = [{"role": np.str_("Ann"), "content": np.str_("Hi")}]
+    [chat] = load_records([{"messages": messages}])
+    chat = replace(chat, unit=np.str_("a"), label=np.str_("b"))
+    assert stored([[chat]])[0] == [chat]

@@ -7,13 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pyarrow
 import pyarrow.parquet
 import pytest
 from typer.testing import CliRunner
 
 from selectivedp.cli import app
-from selectivedp.detect import detect_records
+from selectivedp.detect import detect_records, get_detector
 from selectivedp.detect.files import detect_file
 from selectivedp.errors import InputError
 from selectivedp.records import attach_spans, load_labelled, load_records, spans_detector
@@ -223,3 +224,18 @@ def test_label_samples_whole_units_with_the_detectors_marks():
     marked = detect_records(load_records("a.jsonl", unit_column="user"), "digits")
     assert len(units) == 2
     assert set(sample) == {record for record in marked if record.unit in units}
+
+
+def test_a_parquet_files_metadata_is_not_passed_on(tmp_path):
+    frame = pd.DataFrame({"text": ["Pin 12"]})
+    frame.attrs = {"owner": "jo@example.com"}
+    frame.to_parquet(tmp_path / "in.parquet")
+    redact_file(tmp_path / "in.parquet", tmp_path / "out.parquet", "digits")
+    assert b"jo@example" in (tmp_path / "in.parquet").read_bytes()
+    assert not pd.read_parquet(tmp_path / "out.parquet").attrs
+    assert b"jo@example" not in (tmp_path / "out.parquet").read_bytes()
+
+
+def test_spaces_around_a_listed_pattern_are_no_part_of_it(tmp_path):
+    (tmp_path / "list.txt").write_text("ID\tK\\d+ \r\n")
+    assert get_detector(f"regex:{tmp_path / 'list.txt'}").detect(["K12"]) == [[(0, 3, "ID")]]

@@ -7,17 +7,20 @@ import sys
 import tempfile
 
 import numpy as np
+import peft
 import pytest
 import tiny
 import torch
 from scipy import stats
 from transformers import AutoModelForCausalLM
 
-from selectivedp import DetectionError, JFTTrainer
+from selectivedp import DetectionError, InputError, JFTTrainer, Span
 from selectivedp.accounting import epsilon
 from selectivedp.engine import Engine, clipped_gradient_sum
+from selectivedp.records import Columns, Record
 from selectivedp.simulate import support_chats
-from selectivedp.training.ledger_store import model_ledger
+from selectivedp.training import Options, model_ledger
+from selectivedp.training.corpus import load_corpus
 
 ALPHA = 1e-7
 
@@ -217,3 +220,42 @@ def test_a_failing_detector_stops_training_and_quotes_nothing(make_trainer, step
         make_trainer(LONG, detector=detector).train()
     assert "Quux" not in str(caught.value)
     assert not steps
+
+
+def test_which_units_a_labelled_sample_takes_does_not_depend_on_their_secrets(make_trainer):
+    def units(pin):
+        rows = [
+            {"user": user, "text": text}
+            for user, own in enumerate(["1234", pin, "5555"])
+            for text in (f"Pin {own}", f"Hello from {'abc'[user]}")
+        ]
+        sample = [rows[0] | {"spans": [[4, 8]]}]
+        trainer = make_trainer(rows, unit_column="user", detector="digits", labelled_sample=sample)
+        return trainer.dry_run().privacy.units
+
+    assert units("1234") == units("9876") == 2
+
+
+def test_a_sample_of_targets_is_left_out_too():
+    rows = [{"text": f"note {n}", "target": f"Pin {n}"} for n in range(3)]
+    options = Options(labelled_sample=[Record("Pin 0", spans=(Span(4, 5, "ID"),))])
+    assert load_corpus(rows, None, Columns(target="target"), options).left_out == 1
+
+
+def test_a_callers_record_with_its_spans_out_of_order_is_redacted_whole(make_trainer, steps):
+    record = Record("Ann Quux has pin 4821 ok", spans=(Span(17, 21, "ID"), Span(0, 8, "PERSON")))
+    options = {"method": "redacted", "first_phase": "plain", "replacement": "masks"}
+    make_trainer([record], **options).train()
+    seen = tiny.tokenizer().decode(steps[0]["units"][0][0]["input_ids"][1:-1])
+    assert seen == "<PERSON> has pin <ID> ok"
+    with pytest.raises(InputError, match="record 1, span 1: empty or outside"):
+        make_trainer([Record("Ann", spans=(Span(0, 9, "PERSON"),))])
+
+
+def test_the_result_of_a_users_adapter_carries_the_ledger_wherever_it_is_saved(
+    make_trainer, tmp_path
+):
+    config = peft.LoraConfig(target_modules=["q_proj"], task_type="CAUSAL_LM")
+    model = peft.get_peft_model(tiny.llama(1024), config)
+    make_trainer(model=model, method="none").train().model.save_pretrained(tmp_path)
+    assert model_ledger(AutoModelForCausalLM.from_pretrained(tmp_path)).entries[0].steps == 3

@@ -131,7 +131,7 @@ def test_a_checkpoint_holds_no_text_and_no_random_state(interrupted, tmp_path):
     ("place", "error"),
     [
         ("selectivedp.training.checkpoint.save_file", SafetensorError("No space left on device")),
-        ("selectivedp.training.ledger_store.write_text", OSError(errno.ENOSPC, "No space left")),
+        ("selectivedp.training.ledger_store.write_json", OSError(errno.ENOSPC, "No space left")),
         ("selectivedp.training.saving.write_report", OSError(errno.ENOSPC, "No space left")),
     ],
 )
@@ -214,3 +214,10 @@ def test_a_run_killed_at_twenty_random_moments_never_undercounts(tmp_path):
     assert result.privacy == budget
     assert 0 < result.lost_steps <= 20 * 2
     assert not [path for path in (tmp_path / "out").iterdir() if path.name.startswith(".")]
+
+
+def test_a_model_that_another_run_has_trained_since_is_not_resumed(interrupted, make_trainer):
+    trainer, _ = interrupted(2, method="dpsgd", first_phase=None)
+    make_trainer(model=trainer.model, method="none").train()
+    with pytest.raises(InputError, match="cannot resume: the starting model"):
+        trainer.train(resume_from_checkpoint=True)

@@ -7,6 +7,7 @@ import tiny
 import torch
 
 from selectivedp import JFTTrainer
+from selectivedp.accounting import Ledger, Mechanism
 from selectivedp.detect import detect_records
 from selectivedp.encoding import Encoder
 from selectivedp.models import load_model
@@ -206,3 +207,16 @@ def test_a_quarter_of_the_starting_weights_is_mixed_back_in(make_trainer):
     whole = change(pretrained_share=0)
     assert whole.abs().max() > 0.005
     torch.testing.assert_close(change(), 0.75 * whole)
+
+
+def test_crt_takes_no_noise_free_step_on_what_the_screen_flags(steps):
+    said = "Thank you for your help. The note said qzkvwd."
+    data = [{"messages": [{"role": "harbor pencil whisper", "content": said}]}] * 2
+    model, tokenizer = tiny.gpt2(1024), tiny.tokenizer()
+    model.config.privacy_ledger = Ledger([Mechanism("a", "original", 1, 1, 1)]).to_dict()
+    options = {"method": "crt", "detector": "supplied", "max_steps": 1, "progress": False}
+    JFTTrainer(model, data, None, tokenizer, **options).train()  # distilgpt2 screens
+    public, private = (tokenizer.decode(step["units"][0][0]["input_ids"]) for step in steps)
+    assert "your help" in public
+    assert not any(word in public for word in ("qzkvwd", "pencil"))
+    assert "qzkvwd" in private

@@ -14,6 +14,7 @@ from selectivedp.attacks import Scorer, plant_canaries, rank_canaries
 from selectivedp.engine import Engine
 from selectivedp.models import load_model
 from selectivedp.simulate import support_chats
+from selectivedp.training import loop
 from selectivedp.training.phases import STATE_CLIP, STATE_RELEASES
 
 QUICK = {"detector": "supplied", "first_phase": "plain", "replacement": "fakes", "max_steps": 3}
@@ -214,3 +215,31 @@ def test_an_audit_runs_on_a_recurrent_model(tmp_path):
 def test_impossible_settings_are_refused(model, options, message):
     with pytest.raises(InputError, match=message):
         make(SHORT, model, **options)
+
+
+def test_resuming_on_reordered_data_stays_within_the_counted_releases(tmp_path, monkeypatch):
+    visits, real = [], loop.public_segments
+
+    def spy(view, indices, *rest):
+        if len(visits) == 4 and not (tmp_path / "stopped").exists():
+            (tmp_path / "stopped").touch()
+            raise KeyboardInterrupt
+        visits.extend(view.units[index][0].text for index in indices)
+        return real(view, indices, *rest)
+
+    monkeypatch.setattr(loop, "public_segments", spy)
+    options = {"state": "noised", "max_steps": None, "batch_size": 1, "num_train_epochs": 2}
+    options["output_dir"] = tmp_path / "out"
+    with pytest.raises(KeyboardInterrupt):
+        make(SHORT, **options).train()
+    state = make(SHORT[::-1], **options).train(resume_from_checkpoint=True).privacy.phases[1]
+    assert max(map(visits.count, visits)) * STATE_RELEASES == state.steps
+
+
+def test_with_a_noised_state_a_missed_secret_is_screened_too(steps):
+    data = ["Thank you for your help. The note said qzkvwd and that was all."] * 4
+    make(data, first_phase=None, state="noised").train()
+    public = [e for step in steps if not step["privacy"] for unit in step["units"] for e in unit]
+    text = "".join(tiny.tokenizer().decode(example["input_ids"]) for example in public)
+    assert "your help" in text
+    assert "qzk" not in text

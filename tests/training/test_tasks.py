@@ -69,10 +69,14 @@ def test_both_texts_of_a_pair_are_redacted_with_one_fake_a_value(bert, steps):
     assert sorted(example["labels"] for [example] in steps[0]["units"]) == [0, 0, 1, 1]
 
 
-def test_a_classifier_is_screened_by_default_and_long_texts_are_counted(bert, capsys):
-    data = [{"text": "the film was good " * n, "label": n % 2} for n in (1, 2, 20)]
-    trainer = JFTTrainer(bert, data, detector="digits", max_steps=1, progress=False)
-    assert "1 texts of the training data are cut" in capsys.readouterr().err
+def test_a_classifier_is_screened_by_default_and_says_the_same_of_any_lengths(bert, capsys):
+    said = []
+    for longest in (2, 20):
+        data = [{"text": "the film was good " * n, "label": n % 2} for n in (1, 2, longest)]
+        trainer = JFTTrainer(bert, data, detector="digits", max_steps=1, progress=False)
+        said.append(capsys.readouterr().err)
+    assert said[0] == said[1]
+    assert said[0].count("loses its end") == 1
     assert trainer.dry_run().privacy == trainer.train().privacy
     assert trainer.train().privacy.phases[0].sees == "screened"
 
@@ -97,6 +101,7 @@ def test_robertas_positions_leave_room_for_its_padding():
         ([{"text": "a", "label": 1}, {"text": "a", "label": ""}], {}, "record 2: the label cell"),
         ([{"text": "a", "label": n} for n in range(1001)], {}, "right column"),
         (reviews(9), {"eval_dataset": [{"text": "a", "label": "?"}]}, "record 1 of the evaluation"),
+        ([{"text": "a", "label": n} for n in ("true", "TRUE", "false")], {}, "look like one"),
         (reviews(9), {"secret_columns": ["label"]}, "labels are public"),
         (reviews(9), {"target_column": "more", "task": "classification"}, "does not apply"),
         (reviews(9), {"audit": True}, "need a causal model"),

@@ -258,3 +258,17 @@ def test_a_tokenizer_with_several_templates_is_saved(tmp_path):
     tokenizer.chat_template = {"default": "a", "tools": "b"}
     JFTTrainer(tiny.gpt2(1024), ["x"], None, tokenizer, method="none", output_dir=tmp_path).train()
     assert AutoTokenizer.from_pretrained(tmp_path).chat_template == tokenizer.chat_template
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"), [("per_device_train_batch_size", "batch_size"), ("epsilom", "epsilon")]
+)
+def test_an_unknown_option_is_refused_with_the_name_that_it_may_mean(make_trainer, name, meant):
+    with pytest.raises(InputError, match=f"no option {name}; did you mean {meant}"):
+        make_trainer(**{name: 2})
+
+
+def test_whoever_can_read_the_config_can_read_the_weights(make_trainer, tmp_path):
+    make_trainer(method="dpsgd", output_dir=tmp_path).train()
+    (tmp_path / "usual").touch()
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
