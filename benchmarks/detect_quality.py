@@ -4,12 +4,15 @@ The rules were tuned on lines 0, 2, 4, ... of each set in pii_spans; "untuned" i
 """
 
 import argparse
+import random
 from dataclasses import replace
 from pathlib import Path
 
 from selectivedp.detect import detect_records
 from selectivedp.detect.measure import score_spans
 from selectivedp.records import load_records
+from selectivedp.redact import Fakes, Masks, redact_unit
+from selectivedp.simulate import support_chats
 
 
 def hidden_share(records):
@@ -17,6 +20,20 @@ def hidden_share(records):
     hidden = (r.text[span.start : span.end] for r in records for span in r.spans)
     total = sum(sum(map(str.isalnum, record.text)) for record in records)
     return sum(sum(map(str.isalnum, value)) for value in hidden) / total
+
+
+def same_view(labelled, detector):
+    """The share of records that are masked alike under two made-up values of their secrets."""
+    labelled, fakes = [record for record in labelled if record.spans], Fakes()
+
+    def views(seed):
+        rng = random.Random(seed)
+        texts = [replace(redact_unit([each], fakes, rng)[0], spans=()) for each in labelled]
+        return [
+            redact_unit([each], Masks(), rng)[0].text for each in detect_records(texts, detector)
+        ]
+
+    return sum(map(str.__eq__, views(0), views(1))) / len(labelled)
 
 
 def data_parser(description):
@@ -46,6 +63,8 @@ def main():
                 f"hid {whole.over_masking:.1%} (untuned {untuned.over_masking:.1%})",
                 flush=True,
             )
+        chatted = load_records(support_chats(300))
+        print(f"{detector:9}same view of 300 simulated chats {same_view(chatted, detector):.0%}")
         print(f"{detector:9}abcd    hid {hidden_share(detect_records(chats, detector)):.1%}")
 
 

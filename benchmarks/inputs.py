@@ -64,3 +64,18 @@ def write(path: Path, rows: list) -> Path:
     lines = rows if path.suffix == ".txt" else map(json.dumps, rows)
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return path
+
+
+def tiny_model(folder: Path) -> Path:
+    """A GPT-2 of width 32 with random weights, so that all but the model's own cost shows."""
+    from transformers import AutoModelForCausalLM, GPT2Config
+
+    from selectivedp.models import public_tokenizer, quiet_transformers
+
+    tokenizer = public_tokenizer(2048)
+    ends = dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.eos_token_id)
+    config = GPT2Config(vocab_size=len(tokenizer), n_embd=32, n_layer=2, n_head=2, **ends)
+    with quiet_transformers():
+        AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -13,9 +13,7 @@ import torch
 import transformers
 from huggingface_hub import constants as hub_constants
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerBase
-from transformers.pytorch_utils import Conv1D
 
-from selectivedp import devices
 from selectivedp.encoding import DEFAULT_MAX_LENGTH
 from selectivedp.engine.calls import fixed_rotary_length
 from selectivedp.errors import InputError
@@ -142,13 +140,3 @@ def cpu_copy(model: Any) -> Any:
         for p in model.parameters()
     }
     return copy.deepcopy(model, weights).cpu()
-
-
-def for_inference(model: Any) -> Any:
-    """Put a model on the device, casting once the weights that autocast would cast at each call."""
-    device = devices.default_device()
-    if devices.has_fast_bf16(device):
-        for module in model.modules():
-            if isinstance(module, torch.nn.Linear | Conv1D):
-                module.weight = torch.nn.Parameter(module.weight.detach().bfloat16())
-    return model.to(device).eval().requires_grad_(False)

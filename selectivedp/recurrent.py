@@ -112,10 +112,13 @@ class RecurrentLM(PreTrainedModel, GenerationMixin):
         input_ids: Tensor,
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
+        memory: dict[str, Any] | None = None,
         **_: Any,
     ) -> CausalLMOutput:
         """Logits, and with `labels` the mean loss. Padding may be on either side."""
-        if attention_mask is None or bool(attention_mask[:, 0].all()):
+        if memory is not None and isinstance(self.network, _Network):
+            logits = self.network.next_logits(input_ids, memory)
+        elif attention_mask is None or bool(attention_mask[:, 0].all()):
             logits = logits_in(self.network(input_ids), self.network)
         else:  # read each row from its first real token
             time, late = input_ids.shape[1], attention_mask.argmax(1, keepdim=True)
@@ -128,15 +131,17 @@ class RecurrentLM(PreTrainedModel, GenerationMixin):
         return CausalLMOutput(loss=loss, logits=logits)
 
     def prepare_inputs_for_generation(
-        self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, memory: Any = None, **_: Any
     ) -> dict[str, Any]:
-        """A network need not take a state, so each step reads the last `_CONTEXT` tokens."""
+        """Ours carries its state in `memory`. Any other reads the last `_CONTEXT` tokens anew."""
+        if isinstance(self.network, _Network) and (attention_mask is None or attention_mask.all()):
+            return {"input_ids": input_ids, "memory": memory}
         mask = None if attention_mask is None else attention_mask[:, -_CONTEXT:]
         return {"input_ids": input_ids[:, -_CONTEXT:], "attention_mask": mask}
 
     def generate(self, *args: Any, **options: Any) -> Any:
         """transformers' own `generate`."""
-        return super().generate(*args, **(options | {"use_cache": False}))
+        return super().generate(*args, **(options | {"use_cache": False, "memory": {}}))
 
 
 class _Network(nn.Module):
@@ -152,6 +157,14 @@ class _Network(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.output(self.recurrent(self.embedding(ids))[0])
+
+    def next_logits(self, ids: Tensor, memory: dict[str, Any]) -> Tensor:
+        """At the last token. If the others are those of the last call, they are not read again."""
+        follows = "ids" in memory and memory["ids"].equal(ids[:, :-1])
+        new, state = (ids[:, -1:], memory["state"]) if follows else (ids, None)
+        hidden, state = self.recurrent(self.embedding(new), state)
+        memory.update(ids=ids, state=state)
+        return self.output(hidden[:, -1:])
 
 
 def is_recurrent(model: nn.Module) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-BATCH_TOKENS = {"cpu": 512, "cuda": 16_384}
+BATCH_TOKENS = {"cpu": 128, "cuda": 16_384}
 
 
 def fixed_batches(

@@ -10,7 +10,8 @@ from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.inference import fixed_batches
 from selectivedp.devices import autocast
 from selectivedp.errors import DetectionError, InputError
-from selectivedp.models import for_inference, from_pretrained
+from selectivedp.inference import for_inference
+from selectivedp.models import from_pretrained
 from selectivedp.spans import Span
 
 WINDOW_TOKENS = 128

@@ -1,6 +1,5 @@
 """The strict policy's last stage: mask whatever a public language model finds surprising."""
 
-import copy
 import functools
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +16,8 @@ from selectivedp.detect.patterns import find_shapes, own_shapes
 from selectivedp.detect.surprisal import CONTEXT, Scan, check_model, run_scans
 from selectivedp.detect.words import find_words, join_names
 from selectivedp.files import StrPath
-from selectivedp.models import for_inference, load_model
+from selectivedp.inference import for_inference
+from selectivedp.models import load_model
 from selectivedp.records import Record, add_spans
 from selectivedp.spans import Span, merge_spans
 
@@ -61,9 +61,9 @@ class Screen:
 
     def __init__(self, model: StrPath | Any, tokenizer: Any = None) -> None:
         loaded, tokenizer = load_model(model, tokenizer)
-        self._model = for_inference(copy.deepcopy(loaded) if loaded is model else loaded)
+        self.model = for_inference(loaded)
         self._tokenizer = tokenizer
-        check_model(self._model, self._encode(_CHAT_PROMPT)[:20])
+        check_model(self.model, self._encode(_CHAT_PROMPT)[:20])
 
     def __call__(self, records: Sequence[Record]) -> list[Record]:
         """The records with more spans; all their spans are then labelled SECRET."""
@@ -76,7 +76,7 @@ class Screen:
             for piece, _ in pieces
         }
         longest_first = sorted(masks, key=lambda piece: -len(piece.words))
-        run_scans(self._model, (_scan(piece, masks[piece], encode) for piece in longest_first))
+        run_scans(self.model, (_scan(piece, masks[piece], encode) for piece in longest_first))
         return [
             _joined(
                 record,

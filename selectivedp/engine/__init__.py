@@ -1,7 +1,6 @@
 """Exact per-unit clipping, Poisson sampling and noise."""
 
 from selectivedp.engine.gradient import Engine, Privacy, Score, clipped_gradient_sum
-from selectivedp.engine.head import centred
 from selectivedp.engine.randomness import Entropy
 
-__all__ = ["Engine", "Entropy", "Privacy", "Score", "centred", "clipped_gradient_sum"]
+__all__ = ["Engine", "Entropy", "Privacy", "Score", "clipped_gradient_sum"]

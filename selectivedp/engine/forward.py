@@ -32,16 +32,25 @@ def attention_kernels(device: torch.device, dtype: torch.dtype | None, width: in
     return sdpa_kernel([SDPBackend.MATH] if short else _ATTENTION)
 
 
+def slow_activations(model: nn.Module) -> list[tuple[nn.Module, str]]:
+    """Where the model has GPT-2's GELU of eight operations, which torch's own does in one."""
+    return [
+        (module, name)
+        for module in model.modules()
+        for name, child in module.named_children()
+        if type(child).__name__ == "NewGELUActivation"
+    ]
+
+
 @contextmanager
 def tuned(model: nn.Module) -> Iterator[None]:
-    """GPT-2's eight-operation GELU gives way to torch's, and only `checkpointed` checkpoints."""
+    """A slow GELU gives way to torch's, and only `checkpointed` checkpoints."""
     with ExitStack() as stack:
         for module in list(model.modules()):
             if getattr(module, "gradient_checkpointing", False) is True:
                 stack.enter_context(swapped(module, "gradient_checkpointing", False))
-            for name, child in list(module.named_children()):
-                if type(child).__name__ == "NewGELUActivation":
-                    stack.enter_context(swapped(module, name, nn.GELU(approximate="tanh")))
+        for owner, name in slow_activations(model):
+            stack.enter_context(swapped(owner, name, nn.GELU(approximate="tanh")))
         allow = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp  # it governs the CPU too
         stack.callback(allow, torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed())
         allow(True)

@@ -13,6 +13,7 @@ from transformers import Cache
 from selectivedp.detect.screen import LABEL as SCREENED
 from selectivedp.devices import autocast
 from selectivedp.encoding import Encoder
+from selectivedp.inference import make_room
 from selectivedp.records import Record, Unit
 from selectivedp.redact.view import replace_spans
 
@@ -41,12 +42,17 @@ class _Gap:
     tokens: list[int] = field(default_factory=list)
 
 
+def _cost(item: int | _Gap) -> int:
+    return _LONGEST if isinstance(item, _Gap) else 1
+
+
 class _Row:
     """One window, written from left to right. `gap` is the one that `tokens` has reached."""
 
     def __init__(self, start: int, items: list[int | _Gap], rng: random.Random) -> None:
         self.tokens, self.rng = [start], rng
         self._items, self._written = deque(items), dict[object, _Gap]()
+        self.longest = sum(map(_cost, items))
         self.advance()
 
     def waits_at(self, position: int) -> bool:
@@ -116,12 +122,11 @@ class ModelFill:
         """Stretches that end in a gap and fit the model, however long their fills turn out."""
         start, end, size = 0, 0, 1
         for index, item in enumerate(items):
-            cost = _LONGEST if isinstance(item, _Gap) else 1
-            if size + cost > self._window:
+            if size + _cost(item) > self._window:
                 if end > start:
                     yield items[start:end]
                 start, size = index, 1
-            size += cost
+            size += _cost(item)
             end = index + 1 if isinstance(item, _Gap) else end
         if end > start:
             yield items[start:end]
@@ -133,7 +138,9 @@ class ModelFill:
         while any(row.gap for row in rows):
             ids = [[row.tokens[min(position, len(row.tokens) - 1)]] for row in rows]
             output = self._model.base_model(torch.tensor(ids, device=self._model.device), **state)
-            state |= {name: value for name, value in output.items() if isinstance(value, Cache)}
+            for name, cache in () if position else output.items():
+                if isinstance(cache, Cache):
+                    make_room(state.setdefault(name, cache), max(row.longest for row in rows))
             position += 1
             while due := [i for i, row in enumerate(rows) if row.waits_at(position)]:
                 logits = self._model.get_output_embeddings()(output.last_hidden_state[due, -1])

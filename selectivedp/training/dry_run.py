@@ -53,7 +53,7 @@ def dry_run(job: Job) -> DryRun:
     misses, count = job.misses(sample), len(job.planted(units, 0)[0])
     phases = job.plan(count, misses.rate)
     start = time.perf_counter()
-    whole = [replace(phase, mechanism=replace(phase.mechanism, sample_rate=1)) for phase in phases]
+    whole = [replace(phase, batch_size=len(sample)) for phase in phases]
     views = job.views(sample, whole)
     reached = min(1.0, phases[0].mechanism.steps * phases[0].mechanism.sample_rate)
     seconds = (seconds + reached * (time.perf_counter() - start)) * count / len(sample)

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from selectivedp.accounting import Mechanism
 from selectivedp.encoding import BaseEncoder, ClassEncoder, Encoder, Ranges
 from selectivedp.processes import Processes
 from selectivedp.progress import Progress
@@ -49,33 +50,42 @@ class Preparation:
         return [self._view(phase, phases[0].mechanism.sees == "screened") for phase in phases]
 
     def _view(self, phase: Phase, after_screen: bool) -> View:
-        name, seed = phase.mechanism.name, self.options.seed
-        if phase.mechanism.sees == "original":
+        planned, seed = phase.mechanism, self.options.seed
+        if planned.sees == "original":
             # What the screen hides is private too, and it can stand before the first secret.
-            partly = name == PRIVATE_SEGMENTS and not after_screen
-            return View(
-                self.units, self._scoring(from_first_secret) if partly else self.encoder, None, seed
-            )
+            partly = planned.name == PRIVATE_SEGMENTS and not after_screen
+            encoder = self._scoring(from_first_secret) if partly else self.encoder
+            return View(self.units, encoder, None, seed)
         # Rounding ties a fill, however slightly, to its batch, which a noised phase cannot allow.
-        fills = (
-            self.options.replacement in ("auto", "fills") and not phase.mechanism.noise_multiplier
-        )
-        if phase.mechanism.sees == "redacted" and name != CRT_PRIVATE and not fills:
+        fills = self.options.replacement in ("auto", "fills") and not planned.noise_multiplier
+        if planned.sees == "redacted" and planned.name != CRT_PRIVATE and not fills:
             return View(self.units, self.encoder, self._replacer, seed)
-        seen = self._redacted(self.subset if name == SUBSET else self.units)
-        if name in (CRT_PUBLIC, CRT_PRIVATE):
-            redacted, screened, private = seen, self._all_screened, name == CRT_PRIVATE
-            seen = Computed(len(seen), lambda i: route(redacted[i], screened[i], private))
-        else:
-            seen = _reached(seen, phase, seed)
-            if phase.mechanism.sees == "screened" and name != SUBSET:
-                seen = self._screened(seen)
-        if isinstance(self.encoder, ClassEncoder) and phase.mechanism.sees == "screened":
+        count = len(self.subset if planned.name == SUBSET else self.units)
+        reached = _reached(count, phase, seed)
+        seen = self._seen(planned, reached)
+        if isinstance(self.encoder, ClassEncoder) and planned.sees == "screened":
             seen = _legible(seen)
         if fills:
-            fill = self._public.filler(people=self.options.replacement == "fills")
-            seen = self._each("Writing replacements", seen, lambda u, i: fill(u, i, seed))
-        return View(seen, self.encoder, self._replacer, seed)
+            seen = self._filled(seen, reached)
+        return View(_spread(seen, reached, count), self.encoder, self._replacer, seed)
+
+    def _seen(self, planned: Mechanism, indices: Sequence[int]) -> Sequence[Unit]:
+        """These units redacted and, as the phase needs, screened or routed."""
+        redacted = self._redacted(self.subset if planned.name == SUBSET else self.units)
+        if planned.name in (CRT_PUBLIC, CRT_PRIVATE):
+            screened, private = self._all_screened, planned.name == CRT_PRIVATE
+            return _at(indices, lambda index: route(redacted[index], screened[index], private))
+        chosen = _at(indices, redacted.__getitem__)
+        screens = planned.sees == "screened" and planned.name != SUBSET
+        return self._screened(chosen) if screens else chosen
+
+    def _filled(self, units: Sequence[Unit], indices: Sequence[int]) -> Sequence[Unit]:
+        fill = self._public.filler(people=self.options.replacement == "fills")
+
+        def work(block: list[Unit], places: Sequence[int]) -> list[Unit]:
+            return fill(block, [indices[place] for place in places], self.options.seed)
+
+        return self._each("Writing replacements", units, work)
 
     def _segmented(self, public: Phase) -> list[View]:
         """Both passes of Selective-DPSGD with a noised state read originals, cut at their spans."""
@@ -119,13 +129,24 @@ class Preparation:
         return PublicModel(self.model, self.encoder.tokenizer, self.allowed)
 
 
-def _reached(units: Sequence[Unit], phase: Phase, seed: int) -> Sequence[Unit]:
-    """Empty the units that a short noise-free phase will not get to, so that they cost nothing."""
-    visits = round(phase.mechanism.sample_rate * len(units)) * phase.mechanism.steps
-    if phase.mechanism.noise_multiplier or visits >= len(units):
+def _reached(count: int, phase: Phase, seed: int) -> Sequence[int]:
+    """The units that a phase can get to, in order. A short noise-free one needs only a few."""
+    visits = phase.batch_size * phase.mechanism.steps
+    if phase.mechanism.noise_multiplier or visits >= count:
+        return range(count)
+    return sorted(islice(public_order(count, seed), visits))
+
+
+def _at(indices: Sequence[int], unit: Callable[[int], Unit]) -> Sequence[Unit]:
+    return Computed(len(indices), lambda place: unit(indices[place]))
+
+
+def _spread(units: Sequence[Unit], indices: Sequence[int], count: int) -> Sequence[Unit]:
+    """The units at these indices, among empty ones."""
+    if len(indices) == count:
         return units
-    reached = set(islice(public_order(len(units), seed), visits))
-    return Computed(len(units), lambda index: units[index] if index in reached else ())
+    places = {index: place for place, index in enumerate(indices)}
+    return Computed(count, lambda index: units[places[index]] if index in places else ())
 
 
 def _legible(units: Sequence[Unit]) -> Sequence[Unit]:

@@ -10,9 +10,9 @@ from selectivedp.detect import detect_units
 from selectivedp.detect.policy import Policy
 from selectivedp.detect.registry import SCREEN_MODEL
 from selectivedp.detect.screen import LABEL, Screen
-from selectivedp.devices import default_device
 from selectivedp.encoding import Encoder
 from selectivedp.errors import UnsupportedModelError
+from selectivedp.inference import for_inference
 from selectivedp.models import load_model, max_length_of
 from selectivedp.records import Record, Unit
 from selectivedp.recurrent import is_recurrent
@@ -43,9 +43,9 @@ class PublicModel:
                 screen = Screen(model, tokenizer)
         if screen is None:
             model, tokenizer = load_model(SCREEN_MODEL)
-            screen = Screen(model.to(default_device()), tokenizer)
+            screen = Screen(model, tokenizer)
         self._policy = Policy("surprisal", spreads=False, allowed=allowed, screen=screen)
-        self._model, self._encoder = model.eval(), Encoder(tokenizer, max_length_of(model))
+        self._model, self._encoder = screen.model, Encoder(tokenizer, max_length_of(model))
 
     def filler(self, people: bool = False) -> ModelFill:
         return ModelFill(self._model, self._encoder, people)
@@ -59,7 +59,7 @@ class PublicModel:
 def filled(units: Sequence[Unit], seed: int = 0) -> list[Unit]:
     """Screened units, with distilgpt2's words in place of what was hidden."""
     model, tokenizer = load_model(SCREEN_MODEL)
-    fill = ModelFill(model.to(default_device()), Encoder(tokenizer, max_length_of(model)))
+    fill = ModelFill(for_inference(model), Encoder(tokenizer, max_length_of(model)))
     return fill(units, range(len(units)), seed)
 
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from selectivedp import UnsupportedModelError
 from selectivedp.devices import autocast
+from selectivedp.inference import for_inference
 from selectivedp_dialog.pipeline.encoders import Classifier
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.pipeline.prefix import Prefix
@@ -77,7 +79,7 @@ class Pabst:
         model reads a mixture of embeddings, halfway to the persona's, since at an unrelated reply
         its gradient is mostly noise. The result is what stands out, in standard deviations.
         """
-        tokenizer, model, table = self.nli.tokenizer, self.nli.fast, self._embeddings
+        tokenizer, model, table = self.nli.tokenizer, self._judge, self._embeddings
         chances, ids = (logits / self.generator.temperature).softmax(-1).topk(_TOP_K)
         reply = ((chances[:, None] @ table[ids])[:, 0] + 3 * table[tokens]) / 4
         frame = tokenizer("x", persona, truncation=True, max_length=self.nli.max_length)
@@ -96,7 +98,7 @@ class Pabst:
     def _forward(
         self, prefix: Prefix, pulled: Tensor | None, noise: Tensor
     ) -> tuple[list[int], Tensor]:
-        generator, state, own = self.generator, prefix.branches(1), prefix.log_probs
+        generator, state, own = self.generator, prefix.branches(1, len(noise)), prefix.log_probs
         tokens, rows = [], []
         for place in range(len(noise)):
             rows.append(own if pulled is None else torch.lerp(pulled[place], own, self.gamma))
@@ -115,6 +117,10 @@ class Pabst:
         return tokens[: next((n for n, token in enumerate(tokens, 1) if token in stops), None)]
 
     @cached_property
+    def _judge(self) -> Any:
+        return for_inference(self.nli.model, differentiable=True)
+
+    @cached_property
     def _embeddings(self) -> Tensor:
         """The NLI model's embedding of each of the generator's tokens, matched by spelling."""
         known, tokenizer = self.nli.tokenizer.get_vocab(), self.generator.tokenizer
@@ -126,7 +132,7 @@ class Pabst:
         if sum(name in known for name in spelled) < len(names) / 10:
             raise UnsupportedModelError("the generator and the NLI model share too few tokens")
         ids = [known.get(name, self.nli.tokenizer.unk_token_id) for name in spelled]
-        return self.nli.fast.get_input_embeddings().weight[ids].float()
+        return self._judge.get_input_embeddings().weight[ids].float()
 
 
 def _story_gradient(logits: Tensor, target: list[int]) -> Tensor:

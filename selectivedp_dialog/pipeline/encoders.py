@@ -12,9 +12,8 @@ from transformers import AutoModel, AutoModelForSequenceClassification
 
 from selectivedp.devices import autocast
 from selectivedp.files import StrPath
+from selectivedp.inference import for_inference
 from selectivedp.models import (
-    cpu_copy,
-    for_inference,
     load_model,
     max_length_of,
     quiet_transformers,
@@ -47,7 +46,7 @@ class _Encoder:
 
     @cached_property
     def fast(self) -> Any:
-        return for_inference(cpu_copy(self.model))
+        return for_inference(self.model)
 
     def _each(
         self, result: Callable[[Any, Tensor], Tensor], *columns: Sequence[str]

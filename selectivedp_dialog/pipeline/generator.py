@@ -14,10 +14,10 @@ from torch import Tensor
 from selectivedp import UnsupportedModelError
 from selectivedp.encoding import Encoder, common_prefix
 from selectivedp.files import StrPath
+from selectivedp.inference import for_inference
 from selectivedp.models import load_model, max_length_of
 from selectivedp.recurrent import is_recurrent
 from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message, chat_of
-from selectivedp_dialog.pipeline.decoding import for_decoding
 from selectivedp_dialog.pipeline.prefix import Prefix, Steer
 
 _LEADING_TAG = re.compile(r"^(?:\s*\[[^\]]*\])+")
@@ -53,7 +53,7 @@ class Generator:
 
     @cached_property
     def fast(self) -> Any:
-        return for_decoding(self.model)
+        return for_inference(self.model)
 
     @property
     def knows_guidelines(self) -> bool:

@@ -11,6 +11,7 @@ from transformers import Cache
 
 from selectivedp import UnsupportedModelError
 from selectivedp.devices import autocast
+from selectivedp.inference import make_room
 
 _TOP_K = 50
 _ROWS, _TOKENS = 64, 160  # of continuations that are read together
@@ -38,11 +39,13 @@ class Prefix:
     def extended(self, tokens: Sequence[int]) -> "Prefix":
         return Prefix(self.model, tokens, self) if tokens else self
 
-    def branches(self, count: int) -> dict[str, Cache]:
-        """A state for `run` that holds `count` copies of this prefix."""
+    def branches(self, count: int, room: int = 0) -> dict[str, Cache]:
+        """A state for `run` that holds `count` copies of this prefix, with `room` to grow."""
         state = {name: copy.copy(cache) for name, cache in self._state.items()}
         for cache in state.values():
             cache.layers = [copy.copy(layer) for layer in cache.layers]
+            if room:
+                make_room(cache, room)
         return _rows(state, self._ids([0] * count))
 
     def run(self, state: dict[str, Cache], ids: Tensor, keep: int = 0) -> Output:
@@ -100,7 +103,7 @@ class Prefix:
         """Continuations of up to `length` tokens, each ending early at one of the `stops`."""
         stream = torch.Generator(self.model.device).manual_seed(seed)
         samples: list[list[int]] = [[] for _ in range(count)]
-        live, state = samples, self.branches(count)
+        live, state = samples, self.branches(count, length)
         logits = _steered(self.log_probs, self.hidden, steer).index_fill(0, stops, -torch.inf)
         logits = logits.expand(count, -1)
         for step in range(1, length + 1):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from selectivedp import InputError
 from selectivedp.devices import default_device
+from selectivedp.inference import centred_copy, for_inference
 from selectivedp.models import embedding_weights
 from selectivedp.records import Source
 from selectivedp.training import model_ledger, train_screened
@@ -20,7 +21,6 @@ from selectivedp_dialog.data.load import count_units, to_learn_from
 from selectivedp_dialog.data.views import screened
 from selectivedp_dialog.mistakes.consistency import Consistency
 from selectivedp_dialog.persuasion.planner import ONLY_HUMAN, Strategies
-from selectivedp_dialog.pipeline.decoding import centred_copy, for_decoding
 from selectivedp_dialog.pipeline.prefix import Prefix
 from selectivedp_dialog.text import words
 from selectivedp_dialog.training.ledger import account, add_part, weights_changed
@@ -69,7 +69,7 @@ def refine(
     def losses(indices: Sequence[int], step: int) -> Iterator[Tensor]:
         nonlocal sampler
         if step and not step % _STEPS_A_POLICY:
-            sampler = for_decoding(policy)
+            sampler = for_inference(policy)
         rollouts = [_roll(bot, judge, sampler, base, places[i], candidates, rng) for i in indices]
         rewards = torch.cat([each.rewards for each in rollouts])
         for each in rollouts:

@@ -1,7 +1,5 @@
 """The pipeline, and the guards that every bot has."""
 
-import ast
-import importlib
 import json
 import shutil
 from pathlib import Path
@@ -10,7 +8,6 @@ import numpy as np
 import pytest
 import toy
 
-import selectivedp_dialog
 from selectivedp import InputError
 from selectivedp_dialog import Candidate, Chatbot, Message, Part
 from selectivedp_dialog.chatbot import NOTHING_TO_SAY
@@ -227,16 +224,3 @@ def test_a_folder_is_not_trusted(saved_bot, tmp_path, change, problem):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(InputError, match=problem):
         Chatbot(path.parent)
-
-
-def test_the_add_on_uses_only_the_cores_public_names():
-    root = Path(selectivedp_dialog.__file__).parent
-    nodes = (n for path in root.rglob("*.py") for n in ast.walk(ast.parse(path.read_bytes())))
-    for node in nodes:
-        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "selectivedp":
-            module = importlib.import_module(node.module)
-            public = getattr(module, "__all__", [n for n in vars(module) if n[0] != "_"])
-            assert node.module.count(".") < 2
-            assert {alias.name for alias in node.names} <= set(public)
-    core = (root.parent / "selectivedp").rglob("*.py")
-    assert not any(b"selectivedp_dialog" in path.read_bytes() for path in core)

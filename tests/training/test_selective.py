@@ -243,3 +243,27 @@ def test_with_a_noised_state_a_missed_secret_is_screened_too(steps):
     text = "".join(tiny.tokenizer().decode(example["input_ids"]) for example in public)
     assert "your help" in text
     assert "qzk" not in text
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+@pytest.mark.parametrize("beams", [1, 3])
+def test_generating_from_the_carried_state_equals_reading_everything_again(cell, beams):
+    class Wrapped(nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+
+        def forward(self, ids):
+            return self.inner(ids)
+
+    torch.manual_seed(0)
+    ours = RecurrentLM.new(cell, 40, 16, 2, tie_embeddings=False).double()
+    for parameter in ours.parameters():
+        nn.init.normal_(parameter)
+    prompt, options = torch.tensor([[1, 2, 3], [4, 5, 6]]), {"max_new_tokens": 12}
+    found, expected = (
+        model.generate(prompt, num_beams=beams, **options)
+        for model in (ours, RecurrentLM(Wrapped(ours.network)))
+    )
+    assert found.equal(expected)
+    assert len(found[:, 3:].unique()) > 2

@@ -1,0 +1,87 @@
+"""Copies of models that are quick at reading a few tokens at a time, and are never trained."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import Cache, DynamicLayer
+from transformers.pytorch_utils import Conv1D
+
+from selectivedp import devices
+from selectivedp.engine.forward import slow_activations
+from selectivedp.engine.head import centred
+from selectivedp.models import cpu_copy
+
+
+def for_inference(model: Any, *, differentiable: bool = False) -> Any:
+    """A copy on the device, with the weights that autocast would cast at each call cast once.
+
+    Only a `differentiable` one passes gradients back to its inputs.
+    """
+    model, device = centred_copy(model), devices.default_device()
+    for owner, name in slow_activations(model):
+        setattr(owner, name, nn.GELU(approximate="tanh"))
+    packs = device.type == "cpu" and torch.backends.mkldnn.is_available() and not differentiable
+    bf16 = devices.has_fast_bf16(device)
+    for owner in list(model.modules()):
+        for name, layer in owner.named_children():
+            if bf16 and isinstance(layer, nn.Linear | Conv1D):
+                layer.weight = nn.Parameter(layer.weight.detach().bfloat16())
+            is_plain = type(layer) in (nn.Linear, Conv1D)
+            if packs and is_plain and (bf16 or layer.weight.dtype == torch.float32):
+                setattr(owner, name, _Packed(layer))
+    return model.to(device).eval().requires_grad_(False)
+
+
+def centred_copy(model: Any) -> Any:
+    """A copy whose logits of tokens are shifted to near zero, where bfloat16 tells them apart."""
+    model = cpu_copy(model)
+    head = model.get_output_embeddings()
+    if head is not None and not getattr(model.config, "final_logit_softcapping", None):
+        head.weight = nn.Parameter(centred(head.weight, head.weight.dtype))
+    return model
+
+
+def make_room(cache: Cache, tokens: int) -> None:
+    """Let a cache take this many more tokens without copying all that it holds for each."""
+    cache.layers = [
+        _Roomy(layer, tokens) if type(layer) is DynamicLayer else layer for layer in cache.layers
+    ]
+
+
+class _Packed(nn.Module):
+    """A linear layer in oneDNN's layout. Converting to it costs more than a few rows do."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        # Detached, or oneDNN prepares for training, with a kernel that is 300 times slower.
+        weight = (layer.weight.T if isinstance(layer, Conv1D) else layer.weight).detach()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 8)
+        self.bias = None if layer.bias is None else layer.bias.detach().to(weight.dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.weight.dtype).contiguous()
+        return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+
+
+class _Roomy(DynamicLayer):
+    def __init__(self, layer: Any, tokens: int) -> None:
+        vars(self).update(vars(layer))
+        self._room = [nn.functional.pad(t, (0, 0, 0, tokens)) for t in (layer.keys, layer.values)]
+
+    def update(
+        self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
+        start = self.get_seq_length()
+        end = start + key_states.shape[-2]
+        for room, new in zip(self._room, (key_states, value_states), strict=True):
+            room[..., start:end, :] = new
+        return self._up_to(end)
+
+    def reorder_cache(self, beam_idx: Tensor) -> None:
+        self._room = [room.index_select(0, beam_idx) for room in self._room]
+        self._up_to(self.get_seq_length())
+
+    def _up_to(self, end: int) -> tuple[Tensor, Tensor]:
+        self.keys, self.values = (room[..., :end, :] for room in self._room)
+        return self.keys, self.values

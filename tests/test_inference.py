@@ -1,0 +1,36 @@
+"""The quick copy of a model gives the model's own results."""
+
+import pytest
+import tiny
+import torch
+from transformers import Cache
+
+from selectivedp.inference import for_inference, make_room
+
+IDS = torch.arange(24).view(2, 12)
+
+
+@pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 0.15)])
+def test_the_copy_agrees_with_the_model_and_leaves_it_alone(family, bf16, tolerance, monkeypatch):
+    if bf16 and not torch.cpu.get_capabilities().get("avx512_bf16"):
+        pytest.skip("needs a processor with bfloat16")
+    monkeypatch.setattr("selectivedp.devices.has_fast_bf16", lambda device: bf16)
+    model = family(initializer_range=0.2).eval()
+    expected = model(IDS).logits.log_softmax(-1)
+    with torch.autocast("cpu", enabled=bf16):
+        found = for_inference(model)(IDS).logits.float().log_softmax(-1)
+    torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
+    assert not found.requires_grad
+    assert torch.equal(model(IDS).logits.log_softmax(-1), expected)
+
+
+@pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
+@torch.no_grad()
+def test_a_cache_with_room_reads_token_by_token_as_the_model_reads_all(family):
+    model = family(initializer_range=0.2).eval()
+    first = model(IDS[:, :3], use_cache=True)
+    state = {name: value for name, value in first.items() if isinstance(value, Cache)}
+    make_room(*state.values(), 9)
+    rest = [model(IDS[:, [place]], **state, use_cache=True).logits for place in range(3, 12)]
+    torch.testing.assert_close(torch.cat(rest, 1), model(IDS).logits[:, 3:])

@@ -1,0 +1,54 @@
+"""Imports run one way, and the add-on uses only the core's public names."""
+
+import ast
+import importlib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+# From the bottom up: a part may import only those before it.
+LAYERS = {
+    "selectivedp": """
+        errors lazy spans files versioned progress devices processes records engine encoding
+        recurrent models inference detect redact simulate accounting report attacks training cli
+    """,
+    "selectivedp_dialog": """
+        text storage data pipeline guards persuasion mistakes feedback guidelines emotion persona
+        style chatbot evaluation training page cli
+    """,
+}
+
+
+def imports(package):
+    """Each import's file, the module that it names, and the names that it takes from that."""
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                yield path, node.module, {alias.name for alias in node.names}
+            elif isinstance(node, ast.Import):
+                yield from ((path, alias.name, set()) for alias in node.names)
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_a_part_imports_only_from_those_below_it(package):
+    order = [*LAYERS[package].split(), "__init__", "__main__"]
+    upwards = [
+        f"{path} imports {module}"
+        for path, module, _ in imports(package)
+        if module.startswith(f"{package}.")
+        and order.index(module.split(".")[1])
+        > order.index(Path(path.relative_to(ROOT / package).parts[0]).stem)
+    ]
+    assert not upwards
+
+
+def test_the_add_on_uses_only_the_cores_public_names():
+    for _, name, taken in imports("selectivedp_dialog"):
+        if name.split(".")[0] == "selectivedp":
+            module = importlib.import_module(name)
+            assert name.count(".") < 2
+            assert taken <= set(
+                getattr(module, "__all__", [n for n in vars(module) if n[0] != "_"])
+            )
+    assert not any(name.startswith("selectivedp_dialog") for _, name, _ in imports("selectivedp"))
