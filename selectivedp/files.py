@@ -13,7 +13,7 @@ StrPath = str | os.PathLike[str]
 
 def require_unused(path: StrPath) -> Path:
     """Refuse an output path, unless it is new or an empty folder and can be written."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} is already in use; choose another output or remove it")
     parent = next(folder for folder in (path, *path.absolute().parents) if folder.exists())

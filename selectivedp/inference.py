@@ -29,15 +29,16 @@ def for_inference(model: Any, *, differentiable: bool = False) -> Any:
                 layer.weight = nn.Parameter(layer.weight.detach().bfloat16())
             is_plain = type(layer) in (nn.Linear, Conv1D)
             if packs and is_plain and (bf16 or layer.weight.dtype == torch.float32):
-                setattr(owner, name, _Packed(layer))
+                weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+                setattr(owner, name, _Packed(weight, layer.bias))
     return model.to(device).eval().requires_grad_(False)
 
 
 def centred_copy(model: Any) -> Any:
     """A copy whose logits of tokens are shifted to near zero, where bfloat16 tells them apart."""
     model = cpu_copy(model)
-    head = model.get_output_embeddings()
-    if head is not None and not getattr(model.config, "final_logit_softcapping", None):
+    head, config = model.get_output_embeddings(), model.config.get_text_config()
+    if head is not None and not getattr(config, "final_logit_softcapping", None):
         head.weight = nn.Parameter(centred(head.weight, head.weight.dtype))
     return model
 
@@ -52,16 +53,23 @@ def make_room(cache: Cache, tokens: int) -> None:
 class _Packed(nn.Module):
     """A linear layer in oneDNN's layout. Converting to it costs more than a few rows do."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         # Detached, or oneDNN prepares for training, with a kernel that is 300 times slower.
-        weight = (layer.weight.T if isinstance(layer, Conv1D) else layer.weight).detach()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 8)
-        self.bias = None if layer.bias is None else layer.bias.detach().to(weight.dtype)
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 8)
+        self.bias = None if bias is None else bias.detach().to(weight.dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Packed, (self.weight, self.bias)
+
+    @property
+    def weight(self) -> Tensor:
+        """For pickling, and for the few models that read it themselves."""
+        return self._packed.to_dense()
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.weight.dtype).contiguous()
-        return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        x = x.to(self._packed.dtype).contiguous()
+        return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
 
 
 class _Roomy(DynamicLayer):

@@ -12,7 +12,13 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import constants as hub_constants
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerBase
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    PreTrainedTokenizerBase,
+)
 
 from selectivedp.encoding import DEFAULT_MAX_LENGTH
 from selectivedp.engine.calls import fixed_rotary_length
@@ -22,6 +28,7 @@ from selectivedp.recurrent import RecurrentLM, read_config
 
 _PUBLIC_TOKENIZER, _BYTES = "distilbert/distilgpt2", 256
 _FEWEST_TOKENS = 5
+_NO_TOKENIZER = "it holds no tokenizer; save one there"
 
 
 @contextmanager
@@ -55,7 +62,7 @@ def load_model(
     elif read_config(model):
         loaded = RecurrentLM.from_pretrained(model)
     else:
-        loaded = from_pretrained(auto_class, model, "model", dtype=torch.float32, **options)
+        loaded = _with_all_weights(auto_class, model, **options)
     if tokenizer is None:
         tokenizer = loaded.config.name_or_path
         if not tokenizer:
@@ -66,6 +73,20 @@ def load_model(
     if len(tokenizer) > rows:
         raise InputError(f"the tokenizer has {len(tokenizer)} tokens, but the model only {rows}")
     return loaded, tokenizer
+
+
+def _with_all_weights(auto_class: Any, source: StrPath, **options: Any) -> Any:
+    """transformers draws missing weights at random. Only a classifier's head may be new."""
+    options |= {"dtype": torch.float32, "output_loading_info": True}
+    model, report = from_pretrained(auto_class, source, "model", **options)
+    needed = f"{model.base_model_prefix}." * (auto_class is AutoModelForSequenceClassification)
+    missing = [key for key in report["missing_keys"] if key.startswith(needed)]
+    if missing := [key for key in missing if "pooler" not in key]:
+        raise InputError(
+            f"cannot load a model from {source}: its weights lack {len(missing)} of those that "
+            f"config.json describes, such as {min(missing)}"
+        )
+    return model
 
 
 def public_tokenizer(size: int) -> Any:
@@ -109,13 +130,26 @@ def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any)
                 return _checked(load(**cached))
             return _checked(load())
     except Exception as error:  # the hub client and each weight format raise their own kinds
-        if name.startswith((".", os.sep)) and not Path(name).exists():
-            reason = "no such folder"
-        elif "Unrecognized configuration class" in str(error):
-            reason = f"{auto_class.__name__} does not take this kind of model"
-        else:
-            reason = str(error).strip().partition("\n")[0]
+        reason = _reason(error, name, auto_class)
         raise InputError(f"cannot load a {what} from {name}: {reason}") from error
+
+
+def _reason(error: Exception, name: str, auto_class: Any) -> str:
+    said = str(error).strip().partition("\n")[0]
+    if Path(name).is_file():
+        return "it is a file; name the model's folder"
+    if not Path(name).exists():
+        is_path = name.startswith((".", "~", os.sep)) or name.count("/") > 1
+        if is_path or isinstance(error, OSError):
+            return "no such folder" + f", and from the hub: {said}" * (not is_path)
+    if isinstance(error, json.JSONDecodeError):
+        return f"one of its JSON files is damaged ({said})"
+    known = {
+        "Unrecognized configuration": f"{auto_class.__name__} does not take this kind of model",
+        "ignore_mismatched_sizes": "its weights have other sizes than config.json gives",
+        "backend tokenizer": _NO_TOKENIZER,
+    }
+    return next((reason for sign, reason in known.items() if sign in str(error)), said)
 
 
 def _checked(loaded: Any) -> Any:
@@ -123,7 +157,7 @@ def _checked(loaded: Any) -> Any:
     if isinstance(loaded, PreTrainedTokenizerBase):
         special = sum(token.special for token in loaded.added_tokens_decoder.values())
         if len(loaded) - special < _FEWEST_TOKENS:
-            raise InputError("it holds no tokenizer; save one there")
+            raise InputError(_NO_TOKENIZER)
     return loaded
 
 

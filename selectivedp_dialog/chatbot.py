@@ -85,8 +85,8 @@ class Chatbot:
         candidates: int = 8,
         seed: int | None = None,
     ) -> None:
-        if not 1 <= candidates <= 256:
-            raise InputError(f"candidates must be from 1 to 256, not {candidates}")
+        if candidates not in range(1, 257):
+            raise InputError(f"candidates must be from 1 to 256, not {candidates!r}")
         folder = Path(model) if isinstance(model, str | Path) and Path(model).is_dir() else None
         self.settings = Settings.load(folder) if folder else Settings()
         if detector is not None:
@@ -146,6 +146,8 @@ class Chatbot:
         known = strategies.names if (strategies := self.part(Strategies)) else []
         if strategy is not None and strategy not in known:
             raise InputError(f"this bot's strategies are: {', '.join(known) or 'none'}")
+        if not isinstance(messages, Iterable):
+            raise InputError("expected a text or a list of messages")
         given = [Message(USER, messages)] if isinstance(messages, str) else messages
         read = [_message(each, number) for number, each in enumerate(given, 1)]
         traits = checked_traits(traits or {})

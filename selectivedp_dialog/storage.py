@@ -33,6 +33,8 @@ class Settings:
         """A folder that holds just a model gets the detector that its report names, if any."""
         path = folder / FILE_NAME
         if not path.is_file():
+            if (folder / "parts").is_dir():
+                raise InputError(f"{folder} has a bot's parts, but no {FILE_NAME}; copy it whole")
             report = PrivacyReport.find(folder)
             if report is None or report.detector == "none":
                 return cls()

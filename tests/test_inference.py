@@ -1,5 +1,7 @@
 """The quick copy of a model gives the model's own results."""
 
+import pickle
+
 import pytest
 import tiny
 import torch
@@ -34,3 +36,12 @@ def test_a_cache_with_room_reads_token_by_token_as_the_model_reads_all(family):
     make_room(*state.values(), 9)
     rest = [model(IDS[:, [place]], **state, use_cache=True).logits for place in range(3, 12)]
     torch.testing.assert_close(torch.cat(rest, 1), model(IDS).logits[:, 3:])
+
+
+@pytest.mark.parametrize("family", ["gpt2", "mamba"])
+def test_the_copy_can_be_pickled_and_its_weights_read(family, monkeypatch):
+    monkeypatch.setattr("selectivedp.devices.has_fast_bf16", lambda device: False)
+    model = tiny.stock(family)
+    again = pickle.loads(pickle.dumps(for_inference(model)))
+    found, expected = (each(IDS).logits.log_softmax(-1) for each in (again, model))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)

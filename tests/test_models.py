@@ -5,6 +5,7 @@ import socket
 import huggingface_hub
 import pytest
 import tiny
+from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
 from selectivedp import InputError
@@ -43,3 +44,31 @@ def test_loading_sends_no_telemetry_and_fetches_no_kernel(tmp_path, monkeypatch)
     assert not tried
     assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
     assert os.environ["DISABLE_SAFETENSORS_CONVERSION"] == "1"
+
+
+def rename_weights(folder):
+    weights = load_file(folder / "model.safetensors")
+    save_file(
+        {f"module.{name}": each for name, each in weights.items()}, folder / "model.safetensors"
+    )
+
+
+def widen(folder):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"n_embd": 32}))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (rename_weights, "weights lack"),
+        (widen, "other sizes"),
+        (lambda folder: (folder / "tokenizer.json").write_text("{"), "JSON files is damaged"),
+    ],
+)
+def test_a_damaged_model_is_refused_and_never_drawn_at_random(tmp_path, damage, message):
+    damage(tiny.save_language_model(tmp_path))
+    with pytest.raises(InputError, match=message):
+        load_model(tmp_path)
+    with pytest.raises(InputError, match="name the model's folder"):
+        load_model(tmp_path / "model.safetensors")

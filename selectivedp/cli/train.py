@@ -64,7 +64,8 @@ def train(
         str | None, option("--pair-column", "COLUMN", "A classifier's second text.")
     ] = None,
     target_column: Annotated[
-        str | None, option("--target-column", "COLUMN", "What a seq2seq model writes; target.")
+        str | None,
+        option("--target-column", "COLUMN", "The reply to each text; for seq2seq, target."),
     ] = None,
     unit_column: UnitColumn = None,
     secret_columns: SecretColumns = "",

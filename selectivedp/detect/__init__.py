@@ -1,6 +1,8 @@
 """Finding the secrets in text. Models and pattern libraries load when a detector is asked for."""
 
 from selectivedp.detect.base import Detector
+from selectivedp.detect.files import detect_file
+from selectivedp.detect.measure import measure_detector
 from selectivedp.detect.registry import (
     DetectorSpec,
     allowing,
@@ -10,17 +12,17 @@ from selectivedp.detect.registry import (
     with_screen,
 )
 from selectivedp.detect.stream import detect_records, detect_units
-from selectivedp.spans import Span
 
 __all__ = [
     "Detector",
     "DetectorSpec",
-    "Span",
     "allowing",
     "already_run",
+    "detect_file",
     "detect_records",
     "detect_units",
     "get_detector",
     "is_built_in",
+    "measure_detector",
     "with_screen",
 ]

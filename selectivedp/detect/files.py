@@ -11,7 +11,9 @@ from itertools import tee
 from pathlib import Path
 from typing import TextIO
 
-from selectivedp.detect import Detector, DetectorSpec, detect_units, get_detector
+from selectivedp.detect.base import Detector
+from selectivedp.detect.registry import DetectorSpec, get_detector
+from selectivedp.detect.stream import detect_units
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, locked, require_new_file, require_unused
 from selectivedp.progress import Update
@@ -32,7 +34,7 @@ def detect_file(
     on_progress: Update | None = None,
 ) -> None:
     """Write a line of spans for each record. The same call continues an interrupted run."""
-    job = Job.start(path, out, Columns.of(text_column, unit_column, secret_columns))
+    job = FileJob.start(path, out, Columns.of(text_column, unit_column, secret_columns))
     spans_detector(out)  # refuses if some other file has the side file's name
     loaded = get_detector(detector)
     with job.detected(loaded, isinstance(detector, str), on_progress) as spans:
@@ -41,7 +43,7 @@ def detect_file(
 
 
 @dataclass(frozen=True)
-class Job:
+class FileJob:
     """Work on a file whose every record has been checked. It is kept in the folder OUT.partial."""
 
     path: Path
@@ -51,7 +53,7 @@ class Job:
     stamp: list[int]
 
     @classmethod
-    def start(cls, path: StrPath, out: StrPath, columns: Columns) -> "Job":
+    def start(cls, path: StrPath, out: StrPath, columns: Columns) -> "FileJob":
         path, out = Path(path), require_new_file(out)
         records = read_records(path, columns)
         stamp = _stamp(path) if path.exists() else []

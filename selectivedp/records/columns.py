@@ -135,6 +135,10 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
     found = [find(name) for name in ([columns.text] if columns.text else ["text", "messages"])]
     text = tuple(index for index in found if index is not None) if names else (0,)
     if not text:
+        if {"PROMPT", "COMPLETION"} <= set(map(label_of, names)):
+            raise InputError(
+                "for such pairs, train with --text-column prompt --target-column completion"
+            )
         raise missing(columns.wanted_text())
     secrets = tuple(index for index in map(find, columns.secrets) if index is not None)
     unit, second, label = (

@@ -96,10 +96,16 @@ def with_tags(record: Record) -> Record:
         return Record(before + content.text, spans=shift_spans(content.spans, len(before)))
 
     pairs = zip(record.turns, split_turns(record), strict=True)
-    chat = join_turns((role, tagged(turn.tag, content)) for turn, (role, content) in pairs)
-    moved = zip(chat.turns, record.turns, strict=True)
-    turns = tuple(new._replace(learned=old.learned) for new, old in moved)
-    return replace(record, text=chat.text, spans=chat.spans, turns=turns)
+    untagged = replace(record, turns=tuple(turn._replace(tag="") for turn in record.turns))
+    return with_turns(untagged, ((role, tagged(turn.tag, text)) for turn, (role, text) in pairs))
+
+
+def with_turns(chat: Record, messages: Iterable[tuple[Record, Record]]) -> Record:
+    """The chat with another role and content for each turn, and all else as it was."""
+    joined = join_turns(messages)
+    pairs = zip(joined.turns, chat.turns, strict=True)
+    turns = tuple(new._replace(tag=old.tag, learned=old.learned) for new, old in pairs)
+    return replace(chat, text=joined.text, spans=joined.spans, turns=turns)
 
 
 def shift_spans(spans: Iterable[Span], by: int) -> tuple[Span, ...]:

@@ -104,7 +104,7 @@ DataFile = LinesFile | JsonFile | DelimitedFile | ParquetFile
 
 def open_file(path: StrPath, columns: Columns) -> DataFile:
     """The reader for a file, chosen by its suffix."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}")

@@ -1,7 +1,9 @@
 """From a file or a dataset to records."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from io import IOBase
 from pathlib import Path
 from typing import Any
 
@@ -74,11 +76,18 @@ def rows_of(source: Any, columns: Columns) -> Iterator[Any]:
         names = tuple(map(str, source.columns))
         for number, cells in enumerate(source.itertuples(index=False, name=None), 1):
             yield Row(f"row {number}", names, list(cells))
-    elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+    elif isinstance(source, Mapping | bytes | IOBase) or not isinstance(source, Iterable):
         raise InputError(
             "expected a path, a list of records, a DataFrame or one split of a dataset, "
             f"found {type(source).__name__}"
         )
+    elif isinstance(source, list | tuple) and source and all(map(_names_a_file, source)):
+        raise InputError("these are files' names; give one path, or join their `load_records`")
     else:
         for number, item in enumerate(source, 1):
             yield item if isinstance(item, Record) else Row.of(f"record {number}", item)
+
+
+def _names_a_file(item: Any) -> bool:
+    is_name = isinstance(item, str) and re.fullmatch(r".{1,200}\.\w{3,7}", item)
+    return isinstance(item, os.PathLike) or bool(is_name and os.path.isfile(item))  # noqa: PTH113

@@ -31,7 +31,9 @@ def read_lines(path: Path) -> Iterator[str]:
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
             if number == 1 and "\0" in line:
-                raise InputError(f"{path}, line 1: a NUL, as in UTF-16; save the file as UTF-8")
+                raise InputError(
+                    f"{path}, line 1: a NUL, as in UTF-16 or a zip; save it as plain UTF-8"
+                )
             if not line.isascii() and SURROGATE.search(line):
                 raise InputError(f"{path}, line {number}: not UTF-8; save the file as UTF-8")
             if len(line) == MAX_LINE_CHARACTERS:

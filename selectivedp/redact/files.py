@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from selectivedp.detect import DetectorSpec, get_detector
-from selectivedp.detect.files import Job
+from selectivedp.detect.files import FileJob
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.progress import Update
@@ -39,7 +39,7 @@ def redact_file(
     source = open_file(path, columns)
     if Path(out).suffix.lower() != source.path.suffix.lower():
         raise InputError(f"the output keeps the input's format: end it with {source.path.suffix}")
-    job, summary = Job.start(path, out, columns), Summary()
+    job, summary = FileJob.start(path, out, columns), Summary()
 
     if isinstance(source, JsonFile) and source.key is not None:
         summary.copied.update(source.document.keys() - {source.key})
@@ -64,7 +64,7 @@ def redact_file(
 
 def _rows(
     source: DataFile,
-    job: Job,
+    job: FileJob,
     spans: Path,
     replacer: Replacer,
     seed: int,

@@ -4,6 +4,7 @@ import hashlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 
 import numpy as np
 
@@ -51,6 +52,8 @@ def load_corpus(
     """Read and split the data. Nothing is detected yet."""
     if evaluation is not None and options.holdout:
         raise InputError("give either evaluation data or a share to hold out, not both")
+    if isinstance(train, str | PathLike) and str(train) == str(evaluation):
+        raise InputError("the evaluation data is the training data; hold out a share instead")
     records = _stored(read_records(train, columns))
     if options.spans is not None:
         records = _stored(attach_spans(records, options.spans))
@@ -136,11 +139,13 @@ def detect(
     return transformed(units, lambda block, _: detect_units(block, detector), processes, on_unit)
 
 
-def repeats_notice(units: Iterable[Unit]) -> str | None:
+def secrets_notice(units: Iterable[Unit], expected: bool) -> str | None:
     """How many secrets recur across units. It depends on their values: for the console only."""
     hashes = array("q")
     for unit in units:
         hashes.extend({hash(r.text[start:end]) for r in unit for start, end, _ in r.spans})
+    if expected and not hashes:
+        return "No secret is marked in the data, so the figures for detected secrets cover nothing."
     counts = np.unique(hashes, return_counts=True)[1]
     if not (repeated := int((counts > 1).sum())):
         return None
@@ -161,15 +166,20 @@ def _without(
 ) -> list[list[int]]:
     """Leave out the units of a labelled sample, which sets the noise and so is unprotected.
 
-    Where both sides name their units, a secret that another unit shares does not count: whether
-    that unit is trained on would depend on its value. Nor does a line such as "Thanks!".
+    Once a labelled record is found in the unit that it names, a copy in another does not count:
+    whether that one is trained on would depend on its secret. Nor does a line such as "Thanks!".
     """
-    names = {record.unit for record in labelled} - {None}
-    texts = {record.text for record in labelled}
-    secret = {r.text for r in labelled if r.spans and None in (r.unit, records[0].unit)}
+
+    def texts_of(record: Record) -> set[str]:
+        return {record.text, *(each["content"] for each in record.messages() if in_parts)}
+
+    named = {(record.unit, record.text) for record in labelled if record.unit is not None}
+    found = named.intersection((r.unit, text) for r in records for text in texts_of(r))
+    names, texts = {name for name, _ in found}, {record.text for record in labelled}
+    secret = {r.text for r in labelled if r.spans and (r.unit, r.text) not in found}
 
     def is_labelled(unit: Unit) -> bool:
-        own = [{r.text, *(each["content"] for each in r.messages() if in_parts)} for r in unit]
+        own = list(map(texts_of, unit))
         is_copy = all(each & texts for each in own) or any(each & secret for each in own)
         return unit[0].unit in names or is_copy
 

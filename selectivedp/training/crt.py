@@ -4,7 +4,8 @@ import re
 from bisect import bisect_right
 from dataclasses import replace
 
-from selectivedp.records import Record, Unit, join_turns, split_turns
+from selectivedp.records import Record, Unit, split_turns
+from selectivedp.records.content import with_turns
 from selectivedp.redact.view import replace_spans
 from selectivedp.spans import Span, merge_spans
 
@@ -22,7 +23,8 @@ def route(redacted: Unit, screened: Unit, private: bool) -> Unit:
     def routed(record: Record, marked: Record) -> Record:
         if record.turns:  # a speaker stays, with a span if the screen took it for a secret
             pairs = zip(split_turns(record), split_turns(marked), strict=True)
-            return join_turns((role, routed(own, flagged)) for (_, own), (role, flagged) in pairs)
+            turns = ((role, routed(own, flagged)) for (_, own), (role, flagged) in pairs)
+            return with_turns(record, turns)
         dropped = []
         for start, end in _sentences(record):
             sentence = record.text[start:end].strip()

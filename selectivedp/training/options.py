@@ -1,10 +1,11 @@
 """The settings of a training run, checked before any work starts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any
 
 from selectivedp.accounting import Mechanism, check_delta, check_epsilon
@@ -24,6 +25,19 @@ PER_PHASE = ("batch_size", "num_train_epochs", "learning_rate")
 _HAVE_FIRST_PHASE = ("jft", SELECTIVE, "redacted")
 _FREE_TO_CHANGE = ("output_dir", "save_steps", "bf16", "progress", "gradient_checkpointing")
 _NOT_SETTINGS = ("screened_dataset", "labelled_sample", "detector", "spans")
+_TYPES: dict[str, tuple[Any, str]] = {
+    name: (kind, noun)
+    for kind, noun, names in (
+        (bool, "True or False", "audit bf16 gradient_checkpointing progress secure_noise"),
+        (bool, "True or False", "tie_embeddings train_embeddings"),
+        (str, "a column's name", "label_column pair_column target_column text_column unit_column"),
+        (Real, "a number", "holdout missed_amplified_epsilon missed_epsilon pretrained_share"),
+        (Integral, "a whole number", "seed"),
+        (Collection, "a list", "secret_columns spent"),
+        (str | PathLike, "a path", "output_dir spans"),
+    )
+    for name in names.split()
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -85,12 +99,14 @@ class Options:
         """From keyword arguments; an unknown one is refused with the name that it may mean."""
         known = [field.name for field in fields(cls)]
         for name in (name for name in given if name not in known):
-            near = [each for each in known if name.endswith(each)] or get_close_matches(name, known)
+            near = [each for each in known if name.endswith(each) or each.endswith(f"_{name}")]
+            near += get_close_matches(name, known)
             hint = f"; did you mean {near[0]}?" if near else ""
             raise InputError(f"there is no option {name}{hint}")
         return cls(**given)
 
     def __post_init__(self) -> None:
+        self._check_types()
         _check_choice("method", self.method, METHODS)
         _check_choice("replacement", self.replacement, REPLACEMENTS)
         if self.first_phase is not None:
@@ -146,6 +162,15 @@ class Options:
 
         names = (name for name in vars(self) if name not in (*_FREE_TO_CHANGE, *_NOT_SETTINGS))
         return {name: plain(getattr(self, name)) for name in names}
+
+    def _check_types(self) -> None:
+        for name, (kind, noun) in _TYPES.items():
+            value = getattr(self, name)
+            if not (isinstance(value, kind) or (value is None and getattr(Options, name) is None)):
+                raise InputError(f"{name} must be {noun}, not {type(value).__name__}")
+        if not -(2**63) <= self.seed < 2**63:
+            raise InputError("seed must fit in 64 bits")
+        object.__setattr__(self, "seed", int(self.seed))  # `random` takes no NumPy integer
 
     def _check_state(self) -> None:
         if self.state is None:

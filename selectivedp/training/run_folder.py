@@ -14,7 +14,7 @@ import torch
 
 from selectivedp.accounting import Ledger
 from selectivedp.errors import InputError
-from selectivedp.files import locked, require_unused
+from selectivedp.files import StrPath, locked, require_unused
 from selectivedp.processes import Processes
 from selectivedp.report.privacy import FILE_NAME
 from selectivedp.training.ledger_store import model_ledger, read_ledger
@@ -42,8 +42,9 @@ def is_finished(folder: Path) -> bool:
     return (folder / FILE_NAME).exists() and not (folder / UNFINISHED).is_dir()
 
 
-def check_output(folder: Path) -> Path:
+def check_output(output: StrPath) -> Path:
     """Refuse a folder that is neither unused nor an unfinished run's."""
+    folder = Path(output).expanduser()
     if is_finished(folder):
         raise InputError(f"{folder} is already in use, by a finished run; choose another output")
     return folder if (folder / UNFINISHED).is_dir() else require_unused(folder)

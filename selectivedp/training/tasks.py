@@ -39,8 +39,10 @@ Model = StrPath | torch.nn.Module
 
 def task_of(model: Model, options: Options) -> str:
     """The task that the options name or imply, or else the one that the model is made for."""
-    named = options.task or (options.label_column and "classification")
-    named = named or (options.target_column and "seq2seq")
+    if not isinstance(model, str | os.PathLike | torch.nn.Module):
+        raise InputError(
+            f"a model is a hub name, a folder or an object, not {type(model).__name__}"
+        )
     if not isinstance(model, torch.nn.Module) and (model in CELLS or read_config(model)):
         own, is_fixed = "causal", True
     elif isinstance(model, torch.nn.Module):
@@ -53,6 +55,8 @@ def task_of(model: Model, options: Options) -> str:
         reads_both_ways = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
         if own == "causal" and reads_both_ways and not getattr(config, "is_decoder", False):
             own = "classification"
+    named = options.task or (options.label_column and "classification")
+    named = named or (options.target_column and ("chat" if own == "causal" else "seq2seq"))
     if named and is_fixed and _KINDS[named] != _KINDS[own]:
         raise InputError(f"this model is made for the task {own}, not {named}")
     return named or own
@@ -62,6 +66,7 @@ def columns_for(task: str, options: Options) -> Columns:
     """The columns that the task reads; `label` and `target` have those names by default."""
     by_task: dict[str, dict[str, Any]] = {
         "classification": {"label": options.label_column or "label", "pair": options.pair_column},
+        "chat": {"target": options.target_column},
         "seq2seq": {"target": options.target_column or "target"},
     }
     wanted = by_task.get(task, {})

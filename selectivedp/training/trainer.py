@@ -12,7 +12,7 @@ from selectivedp.models import cpu_copy
 from selectivedp.records import Source
 from selectivedp.report import PrivacyReport
 from selectivedp.training.checkpoint import Checkpoints
-from selectivedp.training.corpus import as_units, read_unseen, repeats_notice
+from selectivedp.training.corpus import as_units, read_unseen, secrets_notice
 from selectivedp.training.dry_run import DryRun, dry_run
 from selectivedp.training.job import Job, Misses
 from selectivedp.training.ledger_store import LedgerStore, model_ledger
@@ -61,7 +61,7 @@ class JFTTrainer:
     ) -> None:
         options.setdefault("method", self._method)
         self.options = chosen = Options.of(options)
-        self._output = None if chosen.output_dir is None else check_output(Path(chosen.output_dir))
+        self._output = None if chosen.output_dir is None else check_output(chosen.output_dir)
         self._job = job = Job(model, train_dataset, eval_dataset, tokenizer, chosen)
         self.model, self.tokenizer = job.model, job.encoder.tokenizer
         self._interrupted: _Run | None = None
@@ -114,7 +114,7 @@ class JFTTrainer:
             raise InputError("there is no trained model to save; call train() first")
         if model_ledger(self.model).entries != result.privacy.phases:
             raise InputError("the model has been trained since, so save it when that has finished")
-        folder = self._output if output_dir is None else Path(output_dir)
+        folder = self._output if output_dir is None else Path(output_dir).expanduser()
         if folder is None:
             raise InputError("save_model needs a folder, since the trainer has no output_dir")
         if self._job.processes.leads:
@@ -134,7 +134,7 @@ class JFTTrainer:
     def _prepare(self, settings: dict[str, Any], claim: Claim) -> _Run:
         job = self._job
         units = job.detected(job.corpus.train)
-        job.say(repeats_notice(units))
+        job.say(secrets_notice(units, expected=job.redacts and not job.corpus.subset))
         misses = job.misses(units)
         units, canaries = job.planted(units, claim.canary_seed)
         phases = job.plan(len(units), misses.rate)

@@ -4,15 +4,16 @@ import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from selectivedp import InputError, PrivacyReport
+from selectivedp import InputError, JFTTrainer, PrivacyReport
 from selectivedp.accounting import default_delta
 from selectivedp.detect import already_run
+from selectivedp.models import cpu_copy
 from selectivedp.records import Source
 from selectivedp.training import Options
 from selectivedp_dialog.chatbot import Chatbot, with_public
+from selectivedp_dialog.data.conversation import Conversation
 from selectivedp_dialog.data.load import count_units, load_conversations, split
 from selectivedp_dialog.data.views import detected
 from selectivedp_dialog.persuasion.personaliser import DONATION_CAP
@@ -30,7 +31,7 @@ _GENERATOR = "generator"
 _METHODS = ("jft", "dpsgd", "redacted", "none")
 _OF_THE_BOT = ("detector", "holdout", "output_dir", "epsilon", "delta", "missed_epsilon")
 _NOT_FOR_BOTS = {"task", "spans", "spent", "screened_dataset", "labelled_sample", "miss_rate"}
-_NOT_FOR_BOTS |= {"text_column", "unit_column", "secret_columns"}
+_NOT_FOR_BOTS |= {"text_column", "unit_column", "secret_columns", "target_column"}
 
 _LABELS = (
     "Each sentence's strategy label is public. Where the data has none, it is read from the "
@@ -61,13 +62,14 @@ def train_bot(
         "donation_cap": float(donation_cap),
         "max_conversations": max_conversations,
     }
-    work = None if chosen.output_dir is None else work_folder(Path(chosen.output_dir), resume)
+    work = None if chosen.output_dir is None else work_folder(chosen.output_dir, resume)
     corpus = load_conversations(conversations)
     train, unseen = split(corpus, chosen.holdout, chosen.seed)
     train, generator = train[:max_conversations], Generator(model, tokenizer)
     given = [public_phrases] if isinstance(public_phrases, str) else public_phrases
     public = tuple(dict.fromkeys([*given, *train[0].public_phrases]))
     detector = with_public(chosen.detector_spec, public)
+    _check_generator(generator, train, options | {"detector": already_run(detector)})
     if work:
         settings |= {"the number of conversations": len(train), "detector": detector.name}
         keep_settings(work, settings | {"public_phrases": list(public)})
@@ -122,6 +124,15 @@ def _checked(options: dict[str, Any], donation_cap: float, most: int | None) -> 
     if most is not None and most < 1:
         raise InputError(f"max_conversations must be at least 1, not {most}")
     return Options.of(options)
+
+
+def _check_generator(
+    generator: Generator, train: Sequence[Conversation], options: dict[str, Any]
+) -> None:
+    """It is trained last, so what its trainer would refuse is refused before any part is."""
+    own = {name: value for name, value in options.items() if name not in ("holdout", "output_dir")}
+    chats = [conversation.chat for conversation in train]
+    JFTTrainer(cpu_copy(generator.model), chats, None, generator.tokenizer, task="chat", **own)
 
 
 def _earlier_notes(model: Any) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from selectivedp import InputError, JFTTrainer, PrivacyReport, TrainResult
-from selectivedp.files import require_unused
+from selectivedp.files import StrPath, require_unused
 from selectivedp.records import Record
 from selectivedp.training import check_repeated, is_finished
 from selectivedp.versioned import read_json, write_json
@@ -14,8 +14,9 @@ from selectivedp.versioned import read_json, write_json
 _UNFINISHED, _SETTINGS, _FORMAT_VERSION = "unfinished-bot", "run.json", 1
 
 
-def work_folder(folder: Path, resume: bool) -> Path:
+def work_folder(output: StrPath, resume: bool) -> Path:
     """Where the parts' checkpoints and ledgers stay until the bot is whole."""
+    folder = Path(output).expanduser()
     work = folder / _UNFINISHED
     if not any(path.name != _SETTINGS for path in work.glob("*")):
         shutil.rmtree(work, ignore_errors=True)  # a try that ended before its first step

@@ -10,7 +10,8 @@ import traceback
 import pytest
 import regex
 
-from selectivedp.detect import Span, detect_records, detect_units, get_detector, patterns
+from selectivedp import Span
+from selectivedp.detect import detect_records, detect_units, get_detector, patterns
 from selectivedp.errors import DetectionError, InputError
 from selectivedp.records import Record, load_records
 from selectivedp.simulate import support_chats

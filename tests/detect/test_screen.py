@@ -9,7 +9,8 @@ import tiny
 import torch
 from transformers import AutoModelForCausalLM, MambaConfig
 
-from selectivedp.detect import Span, detect_records
+from selectivedp import Span
+from selectivedp.detect import detect_records
 from selectivedp.detect.screen import Screen
 from selectivedp.detect.surprisal import CONTEXT, run_scans
 from selectivedp.errors import DetectionError, UnsupportedModelError

@@ -1,5 +1,7 @@
 """A bot's parts share one unit, one budget and one ledger."""
 
+import shutil
+
 import dp_accounting as dp
 import numpy as np
 import pytest
@@ -162,3 +164,15 @@ def test_one_outcome_moves_the_personalisers_sum_by_at_most_its_clip(monkeypatch
         Personaliser.fit([*outcomes(50), *extra], ["a", "b"], 2.0)
     (without, std), (within, _) = seen
     assert float((within - without).norm()) == pytest.approx(std / 2)
+
+
+def test_a_bad_option_of_the_generator_costs_no_training(quick, tmp_path):
+    with pytest.raises(InputError, match="reads at most 128"):
+        quick(toy.conversations(4), max_length=999, output_dir=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_bot_without_its_settings_is_refused(saved_bot, tmp_path):
+    shutil.copytree(saved_bot, tmp_path / "bot", ignore=shutil.ignore_patterns("bot.json"))
+    with pytest.raises(InputError, match=r"no bot\.json"):
+        Chatbot(tmp_path / "bot")

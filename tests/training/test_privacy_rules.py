@@ -236,6 +236,13 @@ def test_which_units_a_labelled_sample_takes_does_not_depend_on_their_secrets(ma
     assert units("1234") == units("9876") == 2
 
 
+def test_a_sample_whose_units_have_other_names_is_matched_by_its_secrets():
+    rows = [("I am Ann Lee", "ann"), ("Where is my order?", "ann"), ("Hello", "7")]
+    options = Options(labelled_sample=[Record("I am Ann Lee", "7", (Span(5, 12, "PERSON"),))])
+    corpus = load_corpus([Record(*row) for row in rows], None, Columns(), options)
+    assert [record.text for unit in corpus.train for record in unit] == ["Hello"]
+
+
 def test_a_sample_of_targets_is_left_out_too():
     rows = [{"text": f"note {n}", "target": f"Pin {n}"} for n in range(3)]
     options = Options(labelled_sample=[Record("Pin 0", spans=(Span(4, 5, "ID"),))])

@@ -174,3 +174,12 @@ def test_chat_tuning_trains_on_replies_and_refuses_data_without_any(make_trainer
     assert tiny.tokenizer().decode([t for t in labels if t >= 0]).strip() == "Bye<|endoftext|>"
     with pytest.raises(InputError, match="no message with the role 'assistant'"):
         make_trainer(["plain text"], task="chat")
+
+
+def test_a_causal_model_learns_the_completions_of_prompts(make_trainer, steps):
+    data = [{"prompt": "Hello", "completion": "Bye"}] * 3
+    with pytest.raises(InputError, match="--target-column completion"):
+        make_trainer(data)
+    make_trainer(data, text_column="prompt", target_column="completion", method="none").train()
+    labels = steps[0]["units"][0][0]["labels"]
+    assert tiny.tokenizer().decode([t for t in labels if t >= 0]).strip() == "Bye<|endoftext|>"

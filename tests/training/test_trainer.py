@@ -272,3 +272,40 @@ def test_whoever_can_read_the_config_can_read_the_weights(make_trainer, tmp_path
     make_trainer(method="dpsgd", output_dir=tmp_path).train()
     (tmp_path / "usual").touch()
     assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"audit": "false"},
+        {"holdout": None},
+        {"seed": 2**70},
+        {"secret_columns": None},
+        {"unit_column": ["a"]},
+        {"missed_epsilon": "2"},
+        {"spans": [(1, 2)]},
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_refused_by_name(make_trainer, options):
+    with pytest.raises(InputError, match=f"^{min(options)} must"):
+        make_trainer(**options)
+
+
+def test_files_that_would_be_taken_for_texts_are_refused(make_trainer, tmp_path):
+    path = tmp_path / "a.jsonl"
+    path.write_text('{"text": "Hi"}')
+    with pytest.raises(InputError, match="files' names"):
+        make_trainer([str(path)])
+    with path.open() as file, pytest.raises(InputError, match="expected a path"):
+        make_trainer(file)
+    with pytest.raises(InputError, match="evaluation data is the training data"):
+        make_trainer(path, eval_dataset=path)
+
+
+def test_data_with_no_secret_is_pointed_out_and_a_tilde_is_home(
+    make_trainer, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    make_trainer(["Hi"] * 3, first_phase="plain", output_dir="~/out").train()
+    assert "No secret is marked" in capsys.readouterr().err
+    assert (tmp_path / "out/privacy.json").exists()
