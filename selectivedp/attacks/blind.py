@@ -26,7 +26,7 @@ class BlindBaseline:
 def blind_baseline(members: Sequence[Record], non_members: Sequence[Record]) -> BlindBaseline:
     """From sampled passages, with at least five units a side."""
     from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
+    from sklearn.linear_model import RidgeClassifier
     from sklearn.model_selection import GroupKFold, cross_val_predict
     from sklearn.preprocessing import StandardScaler
 
@@ -36,7 +36,7 @@ def blind_baseline(members: Sequence[Record], non_members: Sequence[Record]) -> 
     grams = TfidfVectorizer(analyzer="char", ngram_range=(1, 4), lowercase=False, sublinear_tf=True)
     surface = StandardScaler().fit_transform([_surface(text) for text in texts]) / 10
     features = sparse.hstack([grams.fit_transform(texts), surface], format="csr")
-    model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", random_state=0)
+    model = RidgeClassifier(alpha=0.5, class_weight="balanced")
     folds = GroupKFold(_FOLDS).split(features, groups=units)
     scores = cross_val_predict(model, features, is_member, cv=folds, method="decision_function")
     ours, theirs = (mean_by(scores[side], units[side]) for side in (is_member, ~is_member))
