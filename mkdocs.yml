@@ -30,4 +30,5 @@ nav:
   - Models: [training.md, methods.md, tasks.md, recurrent.md, large-runs.md, engine.md]
   - Secrets: [data.md, detectors.md, redaction.md, missed-secrets.md, audits.md]
   - Bots: [bots.md, rating-bots.md, improving-bots.md, steering.md]
+  - speed.md
   - api.md

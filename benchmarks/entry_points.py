@@ -110,7 +110,9 @@ def bots(data: Path, folder: Path) -> dict[str, tuple[int, Callable[[int], Call]
 
     def judging(count: int) -> Call:
         replies = [" ".join(text.split()[::2]) for text in said[1:17:2]]
-        return partial(dialog.Consistency().faults, turns(count), replies)
+        judge = dialog.Consistency()
+        judge.nli.logits(["Hi"], ["Hi"])  # it loads on first use
+        return partial(judge.faults, turns(count), replies)
 
     def styling(count: int) -> Call:
         style, rng = dialog.Style(), random.Random(0)
