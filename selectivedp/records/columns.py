@@ -47,6 +47,9 @@ class Columns:
     def is_text(self, name: str) -> bool:
         return label_of(name) in ([label_of(self.text)] if self.text else ["TEXT", "MESSAGES"])
 
+    def is_second_text(self, name: str) -> bool:
+        return label_of(name) in map(label_of, filter(None, (self.pair, self.target)))
+
     def uses(self, name: str) -> bool:
         others = filter(
             None, ("spans", self.unit, self.pair, self.target, self.label, *self.secrets)
@@ -78,6 +81,12 @@ class Columns:
         record = parse_chat(content, row.place) if is_chat else parse_text(content, row.place)
         if layout.spans is not None:
             own = parse_spans(row.cells[layout.spans], len(record.text), row.place)
+            messages = zip(content if is_chat else (), record.turns, strict=True)
+            if own and any(len(given["role"]) != len(turn.role) for given, turn in messages):
+                raise InputError(
+                    f"{row.place}: spaces around a role leave it unclear where the row's spans "
+                    "stand; remove them"
+                )
             record = add_spans(record, own)
         if layout.second is not None:
             second = parse_text(plain(row.cells[layout.second]), row.place)

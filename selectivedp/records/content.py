@@ -58,7 +58,7 @@ def parse_chat(messages: Sequence[Any], place: str) -> Record:
             raise InputError(f"{where}: no 'content'")
         content = _message_content(plain(message["content"]), where)
         spans = parse_spans(message.get("spans"), len(content.text), where)
-        role = role.lower() if role.lower() in USUAL_ROLES else role
+        role = usual if (usual := role.strip().lower()) in USUAL_ROLES else role
         turns.append((parse_text(role, where), add_spans(content, spans)))
     return join_turns(turns)
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -26,14 +26,14 @@ class DelimitedFile:
     padded: bool = False  # a space follows each delimiter
     header: tuple[str, ...] = ()
     header_line: int = 0
-    text_cells: int = 0  # a shorter row has no cell for its text
+    text_cells: int = 0  # a shorter row has no cell for one of its texts
 
     @classmethod
     def open(cls, path: Path, columns: Columns) -> "DelimitedFile":
         """Find the header: the delimiter is the one that makes the text column appear."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
         delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
-        tables = (cls(path, delimiter)._with_header(columns.is_text) for delimiter in delimiters)
+        tables = (cls(path, delimiter)._with_header(columns) for delimiter in delimiters)
         table = max(tables, key=lambda table: len(table.header))
         if not table.header:
             raise InputError(
@@ -88,19 +88,20 @@ class DelimitedFile:
             if line > self.header_line and (_filled(cells) or cells == [""]):
                 yield line, cells
 
-    def _with_header(self, is_text: Callable[[str], bool]) -> "DelimitedFile":
+    def _with_header(self, columns: Columns) -> "DelimitedFile":
         above: list[int] = []
         for line, cells in islice(self._parse(strict=False), MAX_TITLE_ROWS + 1):
             names = [cell.strip().strip('"') if cell[:1] == " " else cell for cell in cells]
-            found = [index for index, name in enumerate(names) if is_text(name)]
+            found = [index for index, name in enumerate(names) if columns.is_text(name)]
             if found and _is_title(above, _filled(cells)):
                 padded = len(cells) > 1 and cells[0][:1] != " "
+                second = [at for at, name in enumerate(names) if columns.is_second_text(name)]
                 return replace(
                     self,
                     padded=padded and all(cell[:1] == " " for cell in cells[1:]),
                     header=tuple(names),
                     header_line=line,
-                    text_cells=found[0] + 1,
+                    text_cells=max([found[0], *second]) + 1,
                 )
             is_excel_hint = line == 1 and "".join(cells).startswith("sep=")
             above.append(0 if is_excel_hint else _filled(cells))

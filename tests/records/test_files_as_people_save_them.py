@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from selectivedp.errors import InputError
 from selectivedp.records import load_records, rows
+from selectivedp.records.columns import Columns
+from selectivedp.records.load import read_records
 
 TEXTS = ["Hi, I'm Zoë; ok", 'Two\nlines, "quoted"', "田中です 🙂"]
 ROWS = [{"user id": f"u{n}", "text": text} for n, text in enumerate(TEXTS)]
@@ -152,9 +154,28 @@ def test_an_indented_list_may_be_named_jsonl(tmp_path):
     assert [record.text for record in load_records(path)] == ["a", "b"]
 
 
-def test_the_case_of_a_usual_role_does_not_matter():
-    lower, upper = ([{"role": role, "content": "Hi"}] for role in ("assistant", "Assistant"))
-    assert load_records([lower]) == load_records([upper])
+@pytest.mark.parametrize("typed", ["Assistant", " assistant "])
+def test_the_case_and_spaces_of_a_usual_role_do_not_matter(typed):
+    message = {"content": "Hi Ann", "spans": [[3, 6]]}
+    clean, other = ([message | {"role": role}] for role in ("assistant", typed))
+    assert load_records([other]) == load_records([clean])
+
+
+def test_a_rows_spans_are_not_shifted_by_trimming_a_role():
+    row = {"messages": [{"role": " user", "content": "Ann here"}], "spans": [[7, 10]]}
+    with pytest.raises(InputError, match="record 1: spaces around a role"):
+        load_records([row])
+
+
+@pytest.mark.parametrize("kind", ["target", "pair"])
+def test_an_unquoted_line_break_does_not_make_an_empty_second_text(tmp_path, kind):
+    path, columns = tmp_path / "a.csv", Columns(**{kind: "reply"})
+    path.write_text("text,Reply\nHello\nthere,Hi\n")
+    with pytest.raises(InputError, match="line 2: 1 cells under a header of 2"):
+        list(read_records(path, columns))
+    path.write_text("text,Reply,note\nHello,\n")
+    (record,) = read_records(path, columns)
+    assert [message["content"] for message in record.messages()] == ["Hello", ""]
 
 
 def test_a_secret_that_a_spreadsheet_has_rounded_is_refused(tmp_path):
