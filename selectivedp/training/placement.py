@@ -1,5 +1,7 @@
 """Readying a model for the engine: device, precision, and which parameters are trained."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,11 +30,12 @@ def engine_for(
     model: Any, options: Options, processes: Processes, train_embeddings: bool = True
 ) -> Engine:
     """Dropout stays off: its masks would tie a unit's gradient to its place in the batch."""
-    bf16 = options.bf16
-    if bf16 is None:
-        bf16 = has_fast_bf16(model.device) and model.dtype == torch.float32
     frozen = set() if train_embeddings else _embeddings(model)
-    return Engine(model.eval(), bf16=bf16, frozen=frozen, processes=processes)
+    engine = partial(Engine, model.eval(), frozen=frozen, processes=processes)
+    if options.bf16 is None and has_fast_bf16(model.device) and model.dtype == torch.float32:
+        with suppress(RuntimeError):  # a few models, such as DeBERTa v1, do not run in bfloat16
+            return engine(bf16=True)
+    return engine(bf16=bool(options.bf16))
 
 
 def _embeddings(model: Any) -> set[torch.Tensor]:

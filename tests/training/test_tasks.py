@@ -1,5 +1,6 @@
 """Classification, sequence-to-sequence and chat tuning, from files to saved models."""
 
+import copy
 import math
 import random
 
@@ -56,6 +57,18 @@ def test_a_pair_classifier_learns_and_loads_as_a_pipeline(bert, tmp_path, lora_r
     classify = transformers.pipeline("text-classification", tmp_path)
     pairs = [{"text": "id 5", "text_pair": f"the film was {word}"} for word in ("good", "bad")]
     assert [answer["label"] for answer in classify(pairs)] == ["yes", "no"]
+
+
+def test_a_model_that_cannot_run_in_bfloat16_trains_in_float32(bert, monkeypatch, steps):
+    monkeypatch.setattr("selectivedp.training.placement.has_fast_bf16", lambda device: True)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "pooler_hidden_size": 8, "vocab_size": 31}
+    config = transformers.DebertaConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)
+    options = {"tokenizer": bert, "method": "none", "max_steps": 1, "progress": False}
+    data = [{"text": word, "label": n} for n, word in enumerate(["bad film", "good"])]
+    model = transformers.DebertaForSequenceClassification(config)
+    for bf16 in (None, False):
+        JFTTrainer(copy.deepcopy(model), data, bf16=bf16, **options).train()
+    torch.testing.assert_close(steps[0]["gradient"], steps[1]["gradient"], rtol=0, atol=0)
 
 
 def test_both_texts_of_a_pair_are_redacted_with_one_fake_a_value(bert, steps):
