@@ -23,7 +23,7 @@ from selectivedp_dialog.guards.secrets import GENERAL_KNOWLEDGE, SecretFilter
 from selectivedp_dialog.mistakes.autoreply import AutoReply
 from selectivedp_dialog.mistakes.consistency import Consistency
 from selectivedp_dialog.mistakes.imitator import Imitator
-from selectivedp_dialog.persuasion.planner import Strategies
+from selectivedp_dialog.persuasion.planner import ONLY_HUMAN, Strategies
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.pipeline.parts import Candidate, Context, Part, Plan, SavedPart
 from selectivedp_dialog.storage import Settings, storable_name
@@ -143,7 +143,8 @@ class Chatbot:
         traits: Mapping[str, float] | None = None,
     ) -> Context:
         """What the parts are given for a turn."""
-        known = strategies.names if (strategies := self.part(Strategies)) else []
+        learned = strategies.names if (strategies := self.part(Strategies)) else []
+        known = [name for name in learned if name not in ONLY_HUMAN]
         if strategy is not None and strategy not in known:
             raise InputError(f"this bot's strategies are: {', '.join(known) or 'none'}")
         if not isinstance(messages, Iterable):

@@ -8,8 +8,8 @@ from selectivedp.cli.app import app
 from selectivedp.cli.options import option, split_names
 
 _RECIPES = (
-    "Of none, jft, jft-light-noise, jft-plain, jft-masks, crt, dpsgd and redacted. "
-    "By default all but jft-masks and redacted."
+    "Of none, jft, jft-light-noise, jft-plain, crt, dpsgd, jft-fills, jft-masks and redacted. "
+    "By default the first six."
 )
 
 

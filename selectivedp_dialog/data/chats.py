@@ -105,7 +105,10 @@ def _piece(fields: Cells, content: Record) -> Piece:
         raise InputError(f"{fields.place}: the role must be {BOT}, {USER} or {SYSTEM}")
     strategy = None if fields.get("strategy") is None else fields.name("strategy").lower()
     if strategy and not _STRATEGY.fullmatch(strategy):
-        raise InputError(f"{fields.place}: a strategy is a public name of up to 40 characters")
+        raise InputError(
+            f"{fields.place}: a strategy is a public name of up to 40 letters, digits, spaces, "
+            "hyphens or underscores"
+        )
     rating = _from_1_to_5(fields, "rating")
     notes = [" ".join(fields.text(n).split()) if n in fields else "" for n in _NOTES]
     if role != BOT and (rating or any(notes)):

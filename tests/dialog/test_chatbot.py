@@ -34,6 +34,12 @@ def test_a_strategy_that_is_asked_for_is_used(bot, strategy):
     assert (reply.text, reply.plan.strategy) == (toy.LINES[strategy], strategy)
 
 
+def test_a_strategy_that_would_be_a_lie_cannot_be_asked_for(bot, monkeypatch):
+    monkeypatch.setattr(bot.part(Strategies), "names", ["emotion-appeal", "personal-story"])
+    with pytest.raises(InputError, match=r"strategies are: emotion-appeal$"):
+        bot.reply(OPENING, strategy="personal-story")
+
+
 def test_the_context_is_read_once_for_the_plan_and_all_candidates(bot):
     widths, layer = [], bot.generator.fast.get_input_embeddings()
     layer.register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[1]))
