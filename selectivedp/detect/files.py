@@ -54,7 +54,7 @@ class FileJob:
 
     @classmethod
     def start(cls, path: StrPath, out: StrPath, columns: Columns) -> "FileJob":
-        path, out = Path(path), require_new_file(out)
+        path, out = Path(path).expanduser(), require_new_file(out)
         records = read_records(path, columns)
         stamp = _stamp(path) if path.exists() else []
         return cls(path, out, columns, Outline.of(records), stamp)

@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from selectivedp.errors import InputError
-from selectivedp.records.content import add_spans, join_turns, parse_chat, parse_spans, parse_text
+from selectivedp.records.content import (
+    add_spans,
+    join_turns,
+    parse_chat,
+    parse_spans,
+    parse_text,
+    split_turns,
+)
 from selectivedp.records.occurrences import find_values
 from selectivedp.records.record import Record
 from selectivedp.records.rows import Row, parse_json, plain
@@ -30,7 +37,10 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that the user named. Their case, spaces and hyphens do not matter."""
+    """The columns that the user named. Their case, spaces and hyphens do not matter.
+
+    If it `continues_chat`, the target goes on from a text's messages, and alone is learned.
+    """
 
     text: str | None = None
     unit: str | None = None
@@ -39,6 +49,11 @@ class Columns:
     pair: str | None = None
     target: str | None = None
     label: str | None = None
+    continues_chat: bool = False
+
+    def __post_init__(self) -> None:
+        if self.unit == "":
+            raise InputError("the name of the unit column is empty")
 
     @classmethod
     def of(cls, text: str | None, unit: str | None, secrets: Iterable[str]) -> "Columns":
@@ -76,7 +91,7 @@ class Columns:
 
     def record(self, row: Row) -> Record:
         layout = self.layout(row)
-        content = content_of(row, layout)
+        content = content_of(row, layout.text[0])
         is_chat = isinstance(content, list | tuple)
         record = parse_chat(content, row.place) if is_chat else parse_text(content, row.place)
         if layout.spans is not None:
@@ -89,9 +104,7 @@ class Columns:
                 )
             record = add_spans(record, own)
         if layout.second is not None:
-            second = parse_text(plain(row.cells[layout.second]), row.place)
-            role = Record("user" if self.pair else "assistant")
-            record = join_turns([(Record("user"), record), (role, second)])
+            record = self._with_second(record, row, layout.second)
         if layout.unit is not None:
             record = replace(record, unit=unit_name(row.cells[layout.unit], row.place))
         if layout.label is not None:
@@ -109,6 +122,30 @@ class Columns:
                 )
             record = add_spans(record, find_values(record.text, values))
         return record
+
+    def with_own_unit(self, record: Record, place: str) -> Record:
+        """A record that a caller made has no columns, so it must bring its unit."""
+        if record.unit is not None:
+            return replace(record, unit=unit_name(record.unit, place))
+        if self.unit:
+            raise InputError(
+                f"{place} is a Record with no unit, and so has no column {self.unit!r}; "
+                "give unit_column to load_records too"
+            )
+        return record
+
+    def _with_second(self, first: Record, row: Row, at: int) -> Record:
+        is_chat = self.continues_chat and bool(first.turns)
+        cell = content_of(row, at) if is_chat else plain(row.cells[at])
+        before = list(split_turns(first)) if is_chat else [(Record("user"), first)]
+        if is_chat and isinstance(cell, list | tuple):
+            after = list(split_turns(parse_chat(cell, f"{row.place}, target")))
+        else:
+            after = [(Record("user" if self.pair else "assistant"), parse_text(cell, row.place))]
+        chat = join_turns(before + after)
+        context = len(before) if is_chat else 0
+        turns = (turn._replace(learned=n >= context) for n, turn in enumerate(chat.turns))
+        return replace(chat, turns=tuple(turns))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -162,11 +199,11 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
     return Layout(text, unit, spans, secrets, second, label)
 
 
-def content_of(row: Row, layout: Layout) -> Any:
-    """The row's text, or its messages, which a cell may hold as JSON."""
-    content = plain(row.cells[layout.text[0]])
+def content_of(row: Row, at: int) -> Any:
+    """A cell's text, or its messages, which it may hold as JSON."""
+    content = plain(row.cells[at])
     if isinstance(content, str) and row.names and _LIST_OF_OBJECTS.match(content):
-        label = label_of(row.names[layout.text[0]])
+        label = label_of(row.names[at])
         if label == "MESSAGES" or (label != "TEXT" and '"role"' in content):
             return parse_json(content, f"{row.place}, messages")
     return content

@@ -41,8 +41,8 @@ def load_labelled(
     The source is a corrected file of `selectivedp label`, which brings its own units, or
     anything that `load_records` reads in which every row has `spans`.
     """
-    if isinstance(source, str | os.PathLike) and is_marked(Path(source)):
-        return load_marked(Path(source))
+    if isinstance(source, str | os.PathLike) and is_marked(path := Path(source).expanduser()):
+        return load_marked(path)
     return list(read_records(source, Columns(text_column, unit_column, needs_spans=True)))
 
 
@@ -56,7 +56,8 @@ def read_records(source: Source, columns: Columns) -> Iterator[Record]:
             for column in row.names:
                 unseen.pop(label_of(column), None)
         if isinstance(row, Record):
-            place, record = f"record {number}", checked_record(row, f"record {number}")
+            place = f"record {number}"
+            record = columns.with_own_unit(checked_record(row, place), place)
         else:
             place, record = row.place, columns.record(row)
         check_size(record, place)

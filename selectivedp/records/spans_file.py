@@ -42,13 +42,14 @@ def attach_spans(records: Sequence[Record], path: StrPath) -> Iterator[Record]:
 
     Spans that can be seen to belong to other text are refused: they would leave secrets visible.
     """
-    check_spans_file(Path(path), Outline.of(records))
-    return with_spans(records, Path(path))
+    path = Path(path).expanduser()
+    check_spans_file(path, Outline.of(records))
+    return with_spans(records, path)
 
 
 def spans_detector(path: StrPath) -> str | None:
     """The name of the detector that made a spans file; None if it has no side file."""
-    side = _read_side_file(Path(path))
+    side = _read_side_file(Path(path).expanduser())
     return side[0] if side else None
 
 

@@ -56,9 +56,9 @@ def redact_file(
         with job.detected(get_detector(detector), isinstance(detector, str), on_progress) as found:
             write(found, None)
     else:
-        check_spans_file(Path(spans), job.outline)
+        check_spans_file(saved := Path(spans).expanduser(), job.outline)
         with job.workspace():
-            write(Path(spans), on_progress)
+            write(saved, on_progress)
     return summary
 
 

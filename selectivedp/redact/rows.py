@@ -40,7 +40,8 @@ def redact_row(
 ) -> RedactedRow:
     """Replace the secrets in the row's text, its secret columns, and its `spans`."""
     redacted, cells = replace_spans(record, replacement), list(row.cells)
-    content, (text,) = content_of(row, layout), layout.text
+    (text,) = layout.text
+    content = content_of(row, text)
     if record.turns:
         pairs = zip(content, redacted.messages(), strict=True)
         messages = [_redact_message(old, new, summary) for old, new in pairs]

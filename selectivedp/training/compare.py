@@ -88,7 +88,8 @@ def compare(
     detector = get_detector(chosen.detector_spec)
     with progress_bar("Detecting secrets", chosen.progress) as show:
         units = detect(corpus.train, detector, Processes(), show)
-    records = list(chain.from_iterable([*units, *planted_units]))
+    named = [replace(record, unit=f"\0canary {n}") for n, (record,) in enumerate(planted_units)]
+    records = [*chain.from_iterable(units), *named]
     unseen = list(chain.from_iterable(corpus.unseen))
     done = {"text_column", "secret_columns", "holdout", "spans", "output_dir"}
     shared = {name: value for name, value in options.items() if name not in done}

@@ -66,8 +66,7 @@ def load_corpus(
         sample = options.labelled_sample
         labelled = load_labelled(sample, text_column=columns.text, unit_column=columns.unit)
     groups = unit_indices(records)
-    in_parts = bool(columns.pair or columns.target)  # a sample holds one of the two columns
-    kept = _without(groups, records, labelled, in_parts) if labelled else groups
+    kept = _without(groups, records, labelled) if labelled else groups
     trained, held_out = split_units(kept, options.holdout, options.seed)
     return Corpus(
         train=as_units(records, trained),
@@ -162,26 +161,21 @@ def _stored(records: Iterable[Record]) -> Sequence[Record]:
 
 
 def _without(
-    groups: list[list[int]], records: Sequence[Record], labelled: list[Record], in_parts: bool
+    groups: list[list[int]], records: Sequence[Record], labelled: list[Record]
 ) -> list[list[int]]:
     """Leave out the units of a labelled sample, which sets the noise and so is unprotected.
 
     Once a labelled record is found in the unit that it names, a copy in another does not count:
     whether that one is trained on would depend on its secret. Nor does a line such as "Thanks!".
     """
-
-    def texts_of(record: Record) -> set[str]:
-        return {record.text, *(each["content"] for each in record.messages() if in_parts)}
-
     named = {(record.unit, record.text) for record in labelled if record.unit is not None}
-    found = named.intersection((r.unit, text) for r in records for text in texts_of(r))
+    found = named.intersection((record.unit, record.text) for record in records)
     names, texts = {name for name, _ in found}, {record.text for record in labelled}
     secret = {r.text for r in labelled if r.spans and (r.unit, r.text) not in found}
 
     def is_labelled(unit: Unit) -> bool:
-        own = list(map(texts_of, unit))
-        is_copy = all(each & texts for each in own) or any(each & secret for each in own)
-        return unit[0].unit in names or is_copy
+        own = {record.text for record in unit}
+        return unit[0].unit in names or own <= texts or bool(own & secret)
 
     units = as_units(records, groups)
     kept = [group for group, unit in zip(groups, units, strict=True) if not is_labelled(unit)]

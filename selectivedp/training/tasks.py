@@ -66,15 +66,21 @@ def columns_for(task: str, options: Options) -> Columns:
     """The columns that the task reads; `label` and `target` have those names by default."""
     by_task: dict[str, dict[str, Any]] = {
         "classification": {"label": options.label_column or "label", "pair": options.pair_column},
-        "chat": {"target": options.target_column},
+        "chat": {"target": options.target_column, "continues_chat": True},
         "seq2seq": {"target": options.target_column or "target"},
     }
     wanted = by_task.get(task, {})
     for name in ("label", "pair", "target"):
         if getattr(options, f"{name}_column") and name not in wanted:
             raise InputError(f"{name}_column does not apply to the task {task}")
-    if options.spans is not None and (wanted.get("pair") or wanted.get("target")):
-        raise InputError("saved spans cover one text column, and this task reads two")
+    if wanted.get("pair") or wanted.get("target"):
+        if options.spans is not None:
+            raise InputError("saved spans cover one text column, and this task reads two")
+        if options.labelled_sample is not None:
+            raise InputError(
+                "a labelled sample covers one text column, and this task reads two; "
+                "measure each, and give the higher miss_rate"
+            )
     columns = Columns.of(options.text_column, options.unit_column, options.secret_columns)
     return replace(columns, **wanted)
 

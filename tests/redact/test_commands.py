@@ -239,3 +239,12 @@ def test_a_parquet_files_metadata_is_not_passed_on(tmp_path):
 def test_spaces_around_a_listed_pattern_are_no_part_of_it(tmp_path):
     (tmp_path / "list.txt").write_text("ID\tK\\d+ \r\n")
     assert get_detector(f"regex:{tmp_path / 'list.txt'}").detect(["K12"]) == [[(0, 3, "ID")]]
+
+
+def test_a_tilde_is_home_in_each_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "a.txt").write_text("Pin 4821\n")
+    detect_file("~/a.txt", "~/spans", "digits")
+    redact_file("~/a.txt", "~/b.txt", spans="~/spans")
+    assert "4821" not in (redacted := (tmp_path / "b.txt").read_text())
+    assert redacted.startswith("Pin <")

@@ -44,3 +44,11 @@ def test_each_recipe_trains_a_copy_and_the_table_counts_the_budget(tmp_path):
 def test_impossible_comparisons_are_refused_before_a_model_loads(options, message):
     with pytest.raises(InputError, match=message):
         compare("./no-model", support_chats(30), **options)
+
+
+def test_canaries_are_units_of_their_own_beside_a_unit_column():
+    rows = [chat | {"user": n // 2} for n, chat in enumerate(support_chats(20))]
+    options = {"detector": "supplied", "max_steps": 1, "progress": False, "unit_column": "user"}
+    model, tokenizer = tiny.gpt2(len(tiny.tokenizer())), tiny.tokenizer()
+    _, run = compare(model, rows, None, tokenizer, recipes=["dpsgd"], canaries=1, **options).runs
+    assert run.privacy.units == 9 + 11

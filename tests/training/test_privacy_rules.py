@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM
 from selectivedp import DetectionError, InputError, JFTTrainer, Span
 from selectivedp.accounting import epsilon
 from selectivedp.engine import Engine, clipped_gradient_sum
-from selectivedp.records import Columns, Record
+from selectivedp.records import Columns, Record, load_records
 from selectivedp.simulate import support_chats
 from selectivedp.training import Options, model_ledger
 from selectivedp.training.corpus import load_corpus
@@ -243,10 +243,27 @@ def test_a_sample_whose_units_have_other_names_is_matched_by_its_secrets():
     assert [record.text for unit in corpus.train for record in unit] == ["Hello"]
 
 
-def test_a_sample_of_targets_is_left_out_too():
-    rows = [{"text": f"note {n}", "target": f"Pin {n}"} for n in range(3)]
-    options = Options(labelled_sample=[Record("Pin 0", spans=(Span(4, 5, "ID"),))])
-    assert load_corpus(rows, None, Columns(target="target"), options).left_out == 1
+def test_a_miss_rate_of_one_column_is_not_claimed_for_two(make_trainer):
+    rows = [{"text": f"id {n}", "reply": "Call Zeda Quux", "spans": [[3, 4]]} for n in range(9)]
+    with pytest.raises(InputError, match="covers one text column, and this task reads two"):
+        make_trainer(rows, target_column="reply", detector="digits", labelled_sample=rows[:3])
+
+
+def test_a_unit_column_that_groups_nothing_is_not_reported(make_trainer):
+    rows = [{"user": n % 3, "text": f"Pin {n}"} for n in range(9)]
+    with pytest.raises(InputError, match="record 1 is a Record with no unit"):
+        make_trainer(load_records(rows), unit_column="user")
+    with pytest.raises(InputError, match="unit column is empty"):
+        make_trainer(rows, unit_column="")
+    grouped = make_trainer(
+        load_records(rows, unit_column="user"), unit_column="user", method="dpsgd"
+    )
+    assert grouped.train().privacy.units == 3
+
+
+def test_a_callers_records_are_one_unit_however_its_id_is_spelled():
+    records = [Record("Hi", unit) for unit in (7, 7.0, " 7", np.int64(7), "007")]
+    assert list(map(len, load_corpus(records, None, Columns(), Options()).train)) == [4, 1]
 
 
 def test_a_callers_record_with_its_spans_out_of_order_is_redacted_whole(make_trainer, steps):

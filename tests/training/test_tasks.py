@@ -196,3 +196,15 @@ def test_a_causal_model_learns_the_completions_of_prompts(make_trainer, steps):
     make_trainer(data, text_column="prompt", target_column="completion", method="none").train()
     labels = steps[0]["units"][0][0]["labels"]
     assert tiny.tokenizer().decode([t for t in labels if t >= 0]).strip() == "Bye<|endoftext|>"
+
+
+@pytest.mark.parametrize("reply", ["Bye", [{"role": "assistant", "content": "Bye"}]])
+def test_a_completion_goes_on_from_a_prompts_messages(make_trainer, steps, reply):
+    turns = [("system", "Be kind"), ("assistant", "Hello"), ("user", "Go")]
+    prompt = [{"role": role, "content": text} for role, text in turns]
+    columns = {"text_column": "prompt", "target_column": "completion"}
+    make_trainer([{"prompt": prompt, "completion": reply}], method="none", **columns).train()
+    [example], decode = steps[0]["units"][0], tiny.tokenizer().decode
+    whole = "system: Be kind\nassistant: Hello\nuser: Go\nassistant: Bye"
+    assert decode(example["input_ids"][1:-1]).strip() == whole
+    assert decode([token for token in example["labels"] if token >= 0][:-1]).strip() == "Bye"
