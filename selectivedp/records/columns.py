@@ -12,9 +12,9 @@ from selectivedp.records.content import (
     add_spans,
     join_turns,
     parse_chat,
-    parse_spans,
     parse_text,
     split_turns,
+    with_row_spans,
 )
 from selectivedp.records.occurrences import find_values
 from selectivedp.records.record import Record
@@ -95,14 +95,7 @@ class Columns:
         is_chat = isinstance(content, list | tuple)
         record = parse_chat(content, row.place) if is_chat else parse_text(content, row.place)
         if layout.spans is not None:
-            own = parse_spans(row.cells[layout.spans], len(record.text), row.place)
-            messages = zip(content if is_chat else (), record.turns, strict=True)
-            if own and any(len(given["role"]) != len(turn.role) for given, turn in messages):
-                raise InputError(
-                    f"{row.place}: spaces around a role leave it unclear where the row's spans "
-                    "stand; remove them"
-                )
-            record = add_spans(record, own)
+            record = with_row_spans(record, content, row.cells[layout.spans], row.place)
         if layout.second is not None:
             record = self._with_second(record, row, layout.second)
         if layout.unit is not None:
@@ -123,8 +116,10 @@ class Columns:
             record = add_spans(record, find_values(record.text, values))
         return record
 
-    def with_own_unit(self, record: Record, place: str) -> Record:
-        """A record that a caller made has no columns, so it must bring its unit."""
+    def ready_made(self, record: Record, place: str) -> Record:
+        """A record that a caller made has no columns, so it must bring all that they would give."""
+        if named := self.secrets or (self.continues_chat and self.target and [self.target]):
+            raise InputError(f"{place} is a Record, and so has no column {named[0]!r}")
         if record.unit is not None:
             return replace(record, unit=unit_name(record.unit, place))
         if self.unit:

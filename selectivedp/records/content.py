@@ -63,6 +63,18 @@ def parse_chat(messages: Sequence[Any], place: str) -> Record:
     return join_turns(turns)
 
 
+def with_row_spans(record: Record, content: Any, cell: Any, place: str) -> Record:
+    """Add the `spans` of a whole row, whose text or messages were given as `content`."""
+    spans = parse_spans(cell, len(record.text), place)
+    messages = zip(content if record.turns else (), record.turns, strict=True)
+    if spans and any(len(given["role"]) != len(turn.role) for given, turn in messages):
+        raise InputError(
+            f"{place}: spaces around a role leave it unclear where the row's spans stand; "
+            "remove them"
+        )
+    return add_spans(record, spans)
+
+
 def join_turns(messages: Iterable[tuple[Record, Record]]) -> Record:
     """The chat of these roles and contents, each with its own spans."""
     lines, turns, offset = [], [], 0

@@ -42,7 +42,10 @@ def load_labelled(
     anything that `load_records` reads in which every row has `spans`.
     """
     if isinstance(source, str | os.PathLike) and is_marked(path := Path(source).expanduser()):
-        return load_marked(path)
+        records = load_marked(path)
+        if unit_column and any(record.unit is None for record in records):
+            raise InputError(f"{path} names no units; make it with `label --unit {unit_column}`")
+        return records
     return list(read_records(source, Columns(text_column, unit_column, needs_spans=True)))
 
 
@@ -57,7 +60,7 @@ def read_records(source: Source, columns: Columns) -> Iterator[Record]:
                 unseen.pop(label_of(column), None)
         if isinstance(row, Record):
             place = f"record {number}"
-            record = columns.with_own_unit(checked_record(row, place), place)
+            record = columns.ready_made(checked_record(row, place), place)
         else:
             place, record = row.place, columns.record(row)
         check_size(record, place)

@@ -9,7 +9,7 @@ from typing import Any
 
 from selectivedp.errors import InputError
 from selectivedp.records.columns import Columns, label_of, listed, unit_name
-from selectivedp.records.content import check_size, parse_chat, parse_text
+from selectivedp.records.content import check_size, parse_chat, parse_text, with_row_spans
 from selectivedp.records.load import Source, rows_of
 from selectivedp.records.record import Record
 from selectivedp.records.rows import Row, parse_json, plain
@@ -85,10 +85,12 @@ class Cells:
         return parse_json(cell, f"{self.place}, {name}") if isinstance(cell, str) else cell
 
     def chat(self, name: str) -> Record:
+        """With its messages' `spans`, and the row's."""
         self._required(name)
         if not isinstance(messages := self.nested(name), list | tuple):
             raise InputError(f"{self.place}: {name} must be a list of messages")
-        return check_size(parse_chat(messages, self.place), self.place)
+        chat = check_size(parse_chat(messages, self.place), self.place)
+        return with_row_spans(chat, messages, self.get("spans"), self.place)
 
     def _required(self, name: str) -> Any:
         if name not in self:

@@ -39,6 +39,10 @@ RECIPES: dict[str, dict[str, Any]] = {
     "redacted": {"method": "redacted", "first_phase": "plain"},
 }
 DEFAULT_RECIPES = ("none", "jft", "jft-light-noise", "jft-plain", "crt", "dpsgd")
+_OF_A_RECIPE = {"method", "first_phase", "replacement"}
+_UNFIT = {"audit", "labelled_sample", "screened_dataset", "task"}
+_SHARED = {"text_column", "unit_column", "secret_columns", "holdout", "spans", "detector"}
+_SHARED |= {"delta", "output_dir"}
 _HOLDOUT = 0.1
 _COPIES = (1, 10)
 
@@ -61,16 +65,12 @@ def compare(
     """
     if not recipes or set(recipes) - RECIPES.keys():
         raise InputError(f"choose recipes from {', '.join(RECIPES)}")
-    if fixed := options.keys() & {
-        "method",
-        "first_phase",
-        "replacement",
-        "audit",
-        "labelled_sample",
-        "task",
-    }:
-        raise InputError(f"{min(fixed)} does not apply to a comparison")
     own = recipes if isinstance(recipes, Mapping) else {name: {} for name in recipes}
+    tuned_names = {name for tuned in own.values() for name in tuned}
+    if fixed := (options.keys() & _OF_A_RECIPE) | ((options.keys() | tuned_names) & _UNFIT):
+        raise InputError(f"{min(fixed)} does not apply to a comparison")
+    if split := tuned_names & _SHARED:
+        raise InputError(f"{min(split)} is the same for all recipes; give it to compare itself")
     settings = {name: {**RECIPES[name], **tuned} for name, tuned in own.items()}
     chosen = Options.of(options)
     folder = None if chosen.output_dir is None else require_unused(chosen.output_dir)
@@ -88,11 +88,9 @@ def compare(
     detector = get_detector(chosen.detector_spec)
     with progress_bar("Detecting secrets", chosen.progress) as show:
         units = detect(corpus.train, detector, Processes(), show)
-    named = [replace(record, unit=f"\0canary {n}") for n, (record,) in enumerate(planted_units)]
-    records = [*chain.from_iterable(units), *named]
+    records = list(chain.from_iterable([*units, *planted_units]))
     unseen = list(chain.from_iterable(corpus.unseen))
-    done = {"text_column", "secret_columns", "holdout", "spans", "output_dir"}
-    shared = {name: value for name, value in options.items() if name not in done}
+    shared = {name: value for name, value in options.items() if name not in _SHARED}
     shared |= {"detector": already_run(detector), "delta": delta}
 
     runs: list[Run] = []

@@ -43,6 +43,7 @@ class Corpus:
     subset: Sequence[Unit]
     labelled: list[Record]
     left_out: int
+    unit_column: str | None
     sources: dict[str, Sequence[Record]]
 
 
@@ -54,13 +55,19 @@ def load_corpus(
         raise InputError("give either evaluation data or a share to hold out, not both")
     if isinstance(train, str | PathLike) and str(train) == str(evaluation):
         raise InputError("the evaluation data is the training data; hold out a share instead")
+    if evaluation is not None and options.audit and options.spans is not None:
+        raise InputError("spans cover only the training data; for an audit, hold out a share of it")
+    if columns.unit and isinstance(train, Sequence) and any(isinstance(r, Record) for r in train):
+        raise InputError("Records bring their own units; give unit_column only to load_records")
     records = _stored(read_records(train, columns))
     if options.spans is not None:
         records = _stored(attach_spans(records, options.spans))
     subset, unseen, labelled = _stored([]), _stored([]), []
     if options.screened_dataset is not None:
         subset = _stored(read_records(options.screened_dataset, columns))
-    if evaluation is not None:
+    if evaluation is not None and options.audit:  # it compares the sides, so they are read alike
+        unseen = _stored(read_records(evaluation, columns))
+    elif evaluation is not None:
         unseen = read_unseen(evaluation, columns)
     if options.labelled_sample is not None:
         sample = options.labelled_sample
@@ -74,6 +81,7 @@ def load_corpus(
         subset=as_units(subset),
         labelled=labelled,
         left_out=len(groups) - len(kept),
+        unit_column=columns.unit or ("unit" if len(groups) < len(records) else None),
         sources={"training data": records, "evaluation data": unseen, "screened data": subset},
     )
 
@@ -94,7 +102,7 @@ def check_same_everywhere(corpus: Corpus, options: Options, processes: Processes
 
 
 def read_unseen(source: Source, columns: Columns) -> Sequence[Record]:
-    """Evaluation data, which needs no unit or secret columns."""
+    """Data to score a model on, which needs no unit or secret columns."""
     return _stored(read_records(source, replace(columns, unit=None, secrets=())))
 
 

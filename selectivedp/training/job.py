@@ -142,7 +142,7 @@ class Job:
             replacement=options.replacement if replaces else None,
             noise_source=Entropy(options.secure_noise).source(self.model.device),
             base_model=self.model.config.name_or_path,
-            unit_column=options.unit_column,
+            unit_column=self.corpus.unit_column,
             miss_rate=misses.rate,
             detector_score=misses.score,
             evaluation=metrics or None,

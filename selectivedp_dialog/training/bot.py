@@ -23,15 +23,19 @@ from selectivedp_dialog.training.budget import Budget
 from selectivedp_dialog.training.guidelines import with_guidelines
 from selectivedp_dialog.training.ledger import UNIT, add_part
 from selectivedp_dialog.training.persuasion import CLASSIFIER, PERSONALISER, train_strategies
-from selectivedp_dialog.training.runs import first_phase, fit, keep_settings, work_folder
+from selectivedp_dialog.training.runs import (
+    first_phase,
+    fit,
+    keep_settings,
+    refuse_unfit,
+    work_folder,
+)
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
 STRATEGY_MODEL = "distilbert/distilroberta-base"
 _GENERATOR = "generator"
 _METHODS = ("jft", "dpsgd", "redacted", "none")
 _OF_THE_BOT = ("detector", "holdout", "output_dir", "epsilon", "delta", "missed_epsilon")
-_NOT_FOR_BOTS = {"task", "spans", "spent", "screened_dataset", "labelled_sample", "miss_rate"}
-_NOT_FOR_BOTS |= {"text_column", "unit_column", "secret_columns", "target_column"}
 
 _LABELS = (
     "Each sentence's strategy label is public. Where the data has none, it is read from the "
@@ -104,7 +108,11 @@ def train_bot(
     notes = UNIT, *_earlier_notes(model), *[_LABELS] * labels, *[_OUTCOMES] * outcomes
     earlier = result.privacy.earlier_phases - len(budget.spent)
     bot.privacy = replace(
-        result.privacy, notes=tuple(dict.fromkeys(notes)), earlier_phases=earlier, evaluation=None
+        result.privacy,
+        notes=tuple(dict.fromkeys(notes)),
+        unit_column=result.privacy.unit_column and "id",
+        earlier_phases=earlier,
+        evaluation=None,
     )
     bot.audit, name = result.audit, storable_name(chosen.detector_spec)
     bot.settings = Settings(name, public, (), chosen.holdout, chosen.seed, count_units(corpus))
@@ -115,8 +123,7 @@ def train_bot(
 
 
 def _checked(options: dict[str, Any], donation_cap: float, most: int | None) -> Options:
-    if unfit := options.keys() & _NOT_FOR_BOTS:
-        raise InputError(f"{min(unfit)} does not apply to a bot")
+    refuse_unfit(options)
     if options.get("method", "jft") not in _METHODS:
         raise InputError(f"a bot's method must be one of {', '.join(_METHODS)}")
     if not 0 < donation_cap < math.inf:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from selectivedp import RecurrentLM
+from selectivedp import InputError, RecurrentLM
 from selectivedp.accounting import Mechanism
 from selectivedp.detect import already_run
 from selectivedp.records import Record, Source
@@ -18,7 +18,7 @@ from selectivedp_dialog.emotion.examples import Examples, triples
 from selectivedp_dialog.emotion.hred import Hred, hred_tokenizer, with_emotions
 from selectivedp_dialog.emotion.part import HredReplies, PositiveExamples
 from selectivedp_dialog.training.ledger import account, add_part, named
-from selectivedp_dialog.training.runs import fit, on_screened
+from selectivedp_dialog.training.runs import check_part_options, fit, on_screened
 
 VOCABULARY = 2048
 FINE_TUNING: dict[str, Any] = {
@@ -44,6 +44,11 @@ def learn_emotion(
     With `hred`, also pre-train an Emo-HRED on them by Selective-DPSGD, with `JFTTrainer`'s
     `options`, and fine-tune its emotion-affected parts on the positive corpus.
     """
+    check_part_options(options)
+    if options.get("missed_epsilon"):
+        raise InputError(
+            "missed_epsilon cannot be met, since screened turns are stored as they are"
+        )
     given, emotions = to_learn_from(conversations, bot.settings), emotions or Emotions.default()
     progress = options.get("progress", True)
     given = detected([Conversation(each.chat) for each in given], bot.detector, progress)

@@ -10,7 +10,7 @@ from selectivedp_dialog.data.conversation import USER, chat_of
 from selectivedp_dialog.mistakes.imitator import PASSED_OVER, PICKED, Imitator
 from selectivedp_dialog.pipeline.encoders import PAIRS, SMALL_ENCODER, Classifier
 from selectivedp_dialog.training.ledger import account, add_part, named
-from selectivedp_dialog.training.runs import first_phase, fit
+from selectivedp_dialog.training.runs import check_part_options, first_phase, fit
 
 _ANSWERS = dict.fromkeys(("true", "yes", "1"), PICKED) | dict.fromkeys(
     ("false", "no", "0"), PASSED_OVER
@@ -25,6 +25,7 @@ def imitate(
 
     Each row has a `conversation` id, the user's `message`, a `reply`, and whether it was `picked`.
     """
+    check_part_options(options)
     examples = read_demonstrations(demonstrations)
     usual = first_phase(options, batch_size=1, num_train_epochs=6, learning_rate=1e-4)
     options = PAIRS | usual | {"detector": bot.detector} | options

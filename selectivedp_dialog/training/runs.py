@@ -8,10 +8,29 @@ from typing import Any
 from selectivedp import InputError, JFTTrainer, PrivacyReport, TrainResult
 from selectivedp.files import StrPath, require_unused
 from selectivedp.records import Record
-from selectivedp.training import check_repeated, is_finished
+from selectivedp.training import Options, check_repeated, is_finished
 from selectivedp.versioned import read_json, write_json
 
 _UNFINISHED, _SETTINGS, _FORMAT_VERSION = "unfinished-bot", "run.json", 1
+_NOT_FOR_BOTS = {"task", "spans", "spent", "screened_dataset", "labelled_sample", "miss_rate"}
+_NOT_FOR_BOTS |= {"eval_dataset", "secret_columns"}
+_NOT_FOR_BOTS |= {f"{name}_column" for name in ("text", "unit", "label", "pair", "target")}
+
+
+def refuse_unfit(options: Mapping[str, Any]) -> None:
+    """Refuse the trainer's options that a bot could not apply to all that it learns."""
+    if unfit := options.keys() & _NOT_FOR_BOTS:
+        raise InputError(f"{min(unfit)} does not apply to a bot")
+
+
+def check_part_options(options: Mapping[str, Any]) -> None:
+    """For a part that a bot learns later, with the bot's own detector and split."""
+    refuse_unfit(options)
+    if "detector" in options:
+        raise InputError("a part uses its bot's detector; give the detector to Chatbot")
+    if unfit := options.keys() & {"holdout", "audit", "output_dir"}:
+        raise InputError(f"{min(unfit)} does not apply to one part of a bot")
+    Options.of({name: value for name, value in options.items() if name != "tokenizer"})
 
 
 def work_folder(output: StrPath, resume: bool) -> Path:

@@ -14,6 +14,7 @@ from selectivedp.training import set_model_ledger
 from selectivedp_dialog import (
     Chatbot,
     Emotions,
+    imitate,
     learn_emotion,
     learn_from_feedback,
     load_conversations,
@@ -130,3 +131,37 @@ def test_when_the_detector_fails_nothing_is_said_or_stored(bot, tmp_path):
     bot.parts[0] = SecretFilter(broken)
     with pytest.raises(DetectionError):
         bot.reply("Hello")
+
+
+def test_a_rows_own_spans_are_secrets_for_a_bot_too():
+    turns = [("user", "I have gout"), ("assistant", "Sorry")]
+    messages = [{"role": role, "content": text} for role, text in turns]
+    [chat] = (
+        each.chat for each in load_conversations([{"messages": messages, "spans": [[13, 17]]}])
+    )
+    assert [chat.text[start:end] for start, end, _ in chat.spans] == ["gout"]
+
+
+@pytest.mark.parametrize("learn", [imitate, learn_emotion])
+@pytest.mark.parametrize(
+    ("option", "problem"),
+    [
+        ({"detector": "digits"}, "uses its bot's detector"),
+        ({"unit_column": "user"}, "does not apply to a bot"),
+        ({"holdout": 0.5}, "does not apply to one part"),
+        ({"epsilom": 1}, "did you mean epsilon"),
+    ],
+)
+def test_a_part_refuses_an_option_that_it_would_not_honour(bot, learn, option, problem):
+    with pytest.raises(InputError, match=problem):
+        learn(bot, toy.rated(2), **option)
+
+
+def test_stored_turns_are_not_promised_a_bound(bot):
+    with pytest.raises(InputError, match="missed_epsilon cannot be met"):
+        learn_emotion(bot, toy.rated(2), hred=True, missed_epsilon=8)
+
+
+def test_the_report_says_that_rows_with_one_id_are_one_unit(quick):
+    rows = [{"id": n // 2, "messages": [{"role": "assistant", "content": "Hi"}]} for n in range(6)]
+    assert 'share a value of "id" (3 units)' in " ".join(str(quick(rows).privacy).split())

@@ -38,6 +38,8 @@ def test_each_recipe_trains_a_copy_and_the_table_counts_the_budget(tmp_path):
     [
         ({"recipes": ["best"]}, "choose recipes from"),
         ({"method": "crt"}, "does not apply"),
+        ({"recipes": {"jft": {"detector": "digits"}}}, "detector is the same for all"),
+        ({"recipes": {"jft": {"screened_dataset": ["a"]}}}, "does not apply"),
         ({"recipes": ["none", "dpsgd"], "epsilon": 1e9}, "too large"),
     ],
 )

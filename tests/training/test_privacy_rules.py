@@ -17,7 +17,8 @@ from transformers import AutoModelForCausalLM
 from selectivedp import DetectionError, InputError, JFTTrainer, Span
 from selectivedp.accounting import epsilon
 from selectivedp.engine import Engine, clipped_gradient_sum
-from selectivedp.records import Columns, Record, load_records
+from selectivedp.records import Columns, Record, load_labelled, load_records
+from selectivedp.records.markup import dump_marked
 from selectivedp.simulate import support_chats
 from selectivedp.training import Options, model_ledger
 from selectivedp.training.corpus import load_corpus
@@ -249,16 +250,43 @@ def test_a_miss_rate_of_one_column_is_not_claimed_for_two(make_trainer):
         make_trainer(rows, target_column="reply", detector="digits", labelled_sample=rows[:3])
 
 
-def test_a_unit_column_that_groups_nothing_is_not_reported(make_trainer):
-    rows = [{"user": n % 3, "text": f"Pin {n}"} for n in range(9)]
-    with pytest.raises(InputError, match="record 1 is a Record with no unit"):
-        make_trainer(load_records(rows), unit_column="user")
+def test_the_report_names_only_a_unit_column_that_made_the_units(make_trainer):
+    rows = [{"user": n % 3, "chat": n // 2, "text": f"Pin {n}"} for n in range(9)]
+    by_chat = load_records(rows, unit_column="chat")
+    for records in (load_records(rows), by_chat, iter(load_records(rows))):
+        with pytest.raises(InputError, match=r"give unit_column .*to load_records"):
+            make_trainer(records, unit_column="user")
     with pytest.raises(InputError, match="unit column is empty"):
         make_trainer(rows, unit_column="")
-    grouped = make_trainer(
-        load_records(rows, unit_column="user"), unit_column="user", method="dpsgd"
-    )
-    assert grouped.train().privacy.units == 3
+    privacy = make_trainer(by_chat, method="dpsgd").train().privacy
+    assert (privacy.units, privacy.unit_column) == (5, "unit")
+
+
+@pytest.mark.parametrize("option", [{"secret_columns": ["name"]}, {"target_column": "name"}])
+def test_a_column_is_not_passed_over_for_a_callers_record(make_trainer, option):
+    with pytest.raises(InputError, match="record 2 is a Record, and so has no column 'name'"):
+        make_trainer([{"text": "I am Ann", "name": "Ann"}, Record("I am Bo")], **option)
+
+
+def test_an_audit_reads_both_sides_alike():
+    rows = [{"user": n // 2, "text": f"I have gout {n}", "illness": "gout"} for n in range(8)]
+    columns, options = Columns(unit="user", secrets=("illness",)), Options(audit=True)
+    unseen = load_corpus(rows[:4], rows[4:], columns, options).unseen
+    assert [[record.spans for record in unit] for unit in unseen] == [
+        [(Span(7, 11, "ILLNESS"),)] * 2
+    ] * 2
+    with pytest.raises(InputError, match="expected a column 'user'"):
+        load_corpus(rows, [{"text": "Hi"}], columns, options)
+    with pytest.raises(InputError, match="for an audit, hold out"):
+        load_corpus(rows[:4], rows[4:], columns, Options(audit=True, spans="saved.jsonl"))
+
+
+def test_a_sample_without_units_gives_no_miss_rate_for_units(tmp_path):
+    path = tmp_path / "sample.txt"
+    path.write_text(dump_marked(enumerate([Record("Pin 1", spans=(Span(4, 5, "ID"),))])))
+    assert len(load_labelled(path)) == 1
+    with pytest.raises(InputError, match="names no units; make it with `label --unit user`"):
+        load_labelled(path, unit_column="user")
 
 
 def test_a_callers_records_are_one_unit_however_its_id_is_spelled():
