@@ -64,8 +64,9 @@ def audit_model(
 
     on_stage("Sampling records")
     size = sample_size or min(128, max(80, len(members) // 4))
-    outside = sample_passages(non_members, size, rng, detector)
-    inside = sample_passages(members, size, rng, detector) if outside else []
+    of_replies = privacy is not None and privacy.task == "chat"
+    outside = sample_passages(non_members, size, rng, detector, of_replies)
+    inside = sample_passages(members, size, rng, detector, of_replies) if outside else []
     if min(_units(inside), _units(outside)) < MIN_UNITS:
         inside = outside = []
         notes.append(

@@ -2,54 +2,75 @@
 
 import itertools
 import random
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from selectivedp.detect import DetectorSpec, detect_records
+from selectivedp.encoding import replies
 from selectivedp.records import Record, group_units
 from selectivedp.spans import Span
 
 PASSAGE_CHARACTERS = 800
+_READ_WHOLE = 3 * PASSAGE_CHARACTERS  # a longer record is cut before the detector reads it
 _SEARCH = 4  # how many times the sample's size to examine in search of secrets
 
 
 def sample_passages(
-    records: Sequence[Record], size: int, rng: random.Random, detector: DetectorSpec | None = None
+    records: Sequence[Record],
+    size: int,
+    rng: random.Random,
+    detector: DetectorSpec | None = None,
+    of_replies: bool = False,
 ) -> list[Record]:
     """Passages of up to `size` records, spread over the units, preferring those with secrets.
 
-    Each passage's `unit` is set. The detector, if any, reads only what is examined.
+    Each passage's `unit` is set. The detector, if any, reads only what is examined. `of_replies`
+    is for a model that learned only those, and moves a passage to one.
     """
-    candidates = _passages(records, rng, spans_first=detector is None)
+
+    def cut(record: Record, over: int) -> Record:
+        if len(record.text) <= over:
+            return record
+        return excerpt(record, *_window(record, rng, of_replies), unit=record.unit)
+
+    candidates = (cut(each, _READ_WHOLE) for each in _in_turn(records, rng, detector is None))
     examined: list[Record] = []
     wanted = size
     while block := list(itertools.islice(candidates, wanted)):
-        examined += block if detector is None else detect_records(block, detector)
+        marked = block if detector is None else detect_records(block, detector)
+        examined += [cut(each, PASSAGE_CHARACTERS) for each in marked]
         missing = size - sum(bool(passage.spans) for passage in examined)
         wanted = min(missing, _SEARCH * size - len(examined))
     return sorted(examined, key=lambda passage: not passage.spans)[:size]
 
 
-def _passages(records: Sequence[Record], rng: random.Random, spans_first: bool) -> Iterator[Record]:
+def _in_turn(records: Sequence[Record], rng: random.Random, spans_first: bool) -> Iterator[Record]:
     """One record of each unit in a random order, then a second of each, and so on."""
     order = []
     for number, unit in enumerate(group_units(records)):
         for turn, record in enumerate(rng.sample(unit, len(unit))):
             order.append((spans_first and not record.spans, turn, rng.random(), number, record))
     for *_, number, record in sorted(order, key=lambda entry: entry[:3]):
-        yield excerpt(record, *_window(record, rng), unit=str(number))
+        yield replace(record, unit=str(number))
 
 
-def _window(record: Record, rng: random.Random) -> tuple[int, int]:
-    """The opening, unless the record is long or its secrets are likely to come later."""
+def _window(record: Record, rng: random.Random, of_replies: bool) -> tuple[int, int]:
+    """Around a random secret, or else a random place: the opening, if that holds it."""
     text, size = record.text, PASSAGE_CHARACTERS
+    said = next((turn.start for turn in record.turns if turn.role != "system"), 0)
+    parts = (of_replies and replies(record)) or [(said, len(text) + 1)]
+    ends = [end for _, end in parts]
+    secrets = [
+        span
+        for span in record.spans
+        if (at := bisect_right(ends, span.start)) < len(parts) and parts[at][0] <= span.start
+    ]
+    anchor, last, *_ = rng.choice(secrets) if secrets else [rng.randrange(*rng.choice(parts))] * 2
     start = 0
-    if len(text) > 3 * size or (record.spans and record.spans[0].end > size):
-        anchor = rng.choice(record.spans).start if record.spans else rng.randrange(len(text))
+    if last > size * 7 // 8:
         start = max(0, anchor - size * 3 // 4)
-        if start:
-            start = max(start, text.find(" ", start, anchor) + 1)
-    elif not record.spans and record.turns[1:] and record.turns[1].start > size // 2:
-        start = record.turns[1].start if record.turns[0].role == "system" else 0
+        start = start and max(start, text.find(" ", start, anchor) + 1)
     end = start + size
     if end < len(text):
         space = text.rfind(" ", end - size // 8, end)

@@ -3,19 +3,21 @@
 import contextlib
 import copy
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from selectivedp.cli.app import app
-from selectivedp.cli.options import SecretColumns, TextColumn, UnitColumn, split_names
+from selectivedp.cli.options import SecretColumns, TargetColumn, TextColumn, UnitColumn, split_names
 from selectivedp.errors import InputError
 from selectivedp.files import require_unused
 
 if TYPE_CHECKING:
     from selectivedp.attacks.membership import TrainShadow
     from selectivedp.detect import Detector
+    from selectivedp.records import Columns, Record
     from selectivedp.report import PrivacyReport
 
 
@@ -49,6 +51,7 @@ def audit(
         int, typer.Option(metavar="N", help="Shadow models to train for LiRA; an even number.")
     ] = 0,
     text_column: TextColumn = None,
+    target_column: TargetColumn = None,
     unit_column: UnitColumn = None,
     secret_columns: SecretColumns = "",
     max_length: Annotated[
@@ -57,29 +60,28 @@ def audit(
     seed: Annotated[int, typer.Option(help="For the samples and the decoys.")] = 0,
 ) -> None:
     """Attack a trained model, and write report.html and audit.json."""
-    from selectivedp.records import load_records
+    from selectivedp.records import Columns
+    from selectivedp.report import PrivacyReport
 
     require_unused(out)
-    inside, outside = (
-        load_records(
-            file,
-            text_column=text_column,
-            unit_column=unit_column,
-            secret_columns=split_names(secret_columns),
-        )
-        for file in (members, non_members)
-    )
+    privacy = PrivacyReport.find(model_dir)
+    if privacy and privacy.task not in ("causal", "chat"):
+        raise InputError(f"{model_dir} is for {privacy.task}; the attacks need a causal model")
+    columns = Columns.of(text_column, unit_column, split_names(secret_columns))
+    columns = replace(columns, target=target_column, continues_chat=True)
+    (inside, outside), notes = _read((members, non_members), columns, privacy)
     if {record.text for record in outside} <= {record.text for record in inside}:
         raise InputError(f"every record of {non_members} is in {members} too")
 
     from selectivedp.attacks.audit import audit_model, check_options
-    from selectivedp.report import PrivacyReport
+    from selectivedp.encoding import replies
     from selectivedp.report.html import write_report
 
     check_options(fail_above or 0.0, sample, shadows or None)
-    privacy = PrivacyReport.find(model_dir)
-    if privacy and privacy.task not in ("causal", "chat"):
-        raise InputError(f"{model_dir} is for {privacy.task}; the attacks need a causal model")
+    if privacy and privacy.task == "chat" and not any(map(replies, inside)):
+        raise InputError(
+            f"{model_dir} learned only replies, and {members} has none; give --target-column"
+        )
     model, tokenizer = _load(model_dir)
     base, base_tokenizer = _reference(reference, privacy)
     if shadows and base is None:
@@ -101,6 +103,7 @@ def audit(
         seed=seed,
         on_stage=lambda stage: print(f"{stage}...", file=sys.stderr),
     )
+    result.notes.extend(notes)
     print(f"{result}\n\nWrote {write_report(out, privacy, result)}")
     if fail_above is not None and result.verdict != "pass":
         raise typer.Exit(1)
@@ -118,6 +121,25 @@ def shadow_trainer(base: Any, tokenizer: Any, privacy: "PrivacyReport | None") -
     return lambda records: (
         JFTTrainer(copy.deepcopy(base), records, tokenizer=tokenizer, **options).train().model
     )
+
+
+def _read(
+    files: tuple[Path, Path], columns: "Columns", privacy: "PrivacyReport | None"
+) -> tuple[list[list["Record"]], list[str]]:
+    """Both files' records, in the training run's units if they have its column; and notes."""
+    from selectivedp.records.load import read_records
+
+    def read(unit: str | None) -> list[list["Record"]]:
+        return [list(read_records(file, replace(columns, unit=unit))) for file in files]
+
+    if columns.unit or not (privacy and privacy.unit_column):
+        return read(columns.unit), []
+    with contextlib.suppress(InputError):  # any other fault is met again below
+        return read(privacy.unit_column), []
+    return read(None), [
+        f'Training grouped records by "{privacy.unit_column}", and these files could not be. '
+        "Each record counts as a unit, which can make the verdict wrong; give --unit."
+    ]
 
 
 def _load(name: str) -> tuple[Any, Any]:

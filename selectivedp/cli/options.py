@@ -18,6 +18,9 @@ TextColumn = Annotated[
     str | None,
     typer.Option("--text-column", metavar="COLUMN", help="Column of text or of chat messages."),
 ]
+TargetColumn = Annotated[
+    str | None, option("--target-column", "COLUMN", "The reply to each text; for seq2seq, target.")
+]
 UnitColumn = Annotated[
     str | None,
     typer.Option("--unit", metavar="COLUMN", help="Records that share it are one privacy unit."),

@@ -17,6 +17,7 @@ from selectivedp.cli.options import (
     ModelName,
     SavedSpans,
     SecretColumns,
+    TargetColumn,
     TextColumn,
     TrainingSeed,
     UnitColumn,
@@ -63,10 +64,7 @@ def train(
     pair_column: Annotated[
         str | None, option("--pair-column", "COLUMN", "A classifier's second text.")
     ] = None,
-    target_column: Annotated[
-        str | None,
-        option("--target-column", "COLUMN", "The reply to each text; for seq2seq, target."),
-    ] = None,
+    target_column: TargetColumn = None,
     unit_column: UnitColumn = None,
     secret_columns: SecretColumns = "",
     detector: DetectorName = None,

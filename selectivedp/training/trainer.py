@@ -170,7 +170,7 @@ class JFTTrainer:
 
     def _audit(self, run: _Run, privacy: PrivacyReport) -> Audit:
         job = self._job
-        return audit_model(
+        audit = audit_model(
             self.model,
             self.tokenizer,
             members=[record for unit in job.corpus.train for record in unit],
@@ -183,6 +183,12 @@ class JFTTrainer:
             seed=self.options.seed,
             on_stage=lambda stage: job.say(f"Audit: {stage}" if self.options.progress else None),
         )
+        if job.corpus.subset:
+            audit.notes.append(
+                "The subset that the user screened held no canaries and was not attacked. "
+                "A secret that was missed there may be memorised, whatever the verdict."
+            )
+        return audit
 
     def _metrics(self, when: str) -> dict[str, float]:
         unseen = self._job.corpus.unseen

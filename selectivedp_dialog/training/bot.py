@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -100,6 +101,8 @@ def train_bot(
         own["eval_dataset"] = [each.chat for each in detected(unseen, detector, chosen.progress)]
     folder = work and work / _GENERATOR
     result = fit(generator.model, chats, folder, tokenizer=generator.tokenizer, **own)
+    if chosen.audit and result.audit is None:
+        print("The audit was interrupted, and is lost; run `selectivedp audit`.", file=sys.stderr)
 
     bot = Chatbot(result.model, result.tokenizer, detector=detector)
     bot.generator.model.requires_grad_()  # merging an adapter leaves all frozen

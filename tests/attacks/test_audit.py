@@ -207,3 +207,22 @@ def test_the_sample_is_bounded_spreads_over_units_and_finds_late_secrets():
     read = []
     passages(plain * 50, 10, detector=lambda text: read.append(text) or [])
     assert 10 < len(read) <= 40
+
+
+def secrets_in(sample):
+    return [p.text[start:end] for p in sample for start, end, _ in p.spans]
+
+
+def test_a_passage_moves_to_a_secret_that_only_the_detector_finds():
+    records = [Record("word " * 250 + f"pin {1000 + n}") for n in range(20)]
+    sample = passages(records, 20, "digits")
+    assert sorted(secrets_in(sample)) == [str(1000 + n) for n in range(20)]
+    assert all(len(p.text) <= PASSAGE_CHARACTERS for p in sample)
+
+
+@pytest.mark.parametrize(("first", "of_replies"), [("user", True), ("system", False)])
+def test_a_passage_moves_past_what_says_nothing_of_a_leak(first, of_replies):
+    turns = [(first, "Pin 1111 " + "word " * 250), ("assistant", "Call 2222")]
+    records = load_records([[{"role": role, "content": text} for role, text in turns]] * 20)
+    sample = sample_passages(records, 20, random.Random(0), "digits", of_replies)
+    assert secrets_in(sample) == ["2222"] * 20

@@ -104,3 +104,35 @@ def test_a_models_folder_cannot_make_the_audit_run_code(tmp_path, monkeypatch):
 def test_a_folder_in_use_is_not_overwritten():
     with pytest.raises(InputError, match="in use"):
         run(f"open {FILES}", "redacted")
+
+
+def with_report(tmp_path, **fields):
+    """The leaking model, as if these had been its settings."""
+    folder = shutil.copytree("open", tmp_path / "model")
+    report = json.loads((folder / "privacy.json").read_text())
+    (folder / "privacy.json").write_text(json.dumps(report | fields))
+    return folder
+
+
+def write_sides(tmp_path, row):
+    for name, numbers in (("in", range(30)), ("out", range(30, 60))):
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(json.dumps(row(n)) for n in numbers))
+    return f"--members {tmp_path}/in.jsonl --non-members {tmp_path}/out.jsonl --detector digits"
+
+
+def test_a_model_of_replies_is_attacked_on_its_targets(tmp_path):
+    files = write_sides(tmp_path, lambda n: {"text": "Hi" + "!" * n, "reply": f"Pin {4000 + n}"})
+    arguments = f"{with_report(tmp_path, task='chat')} {files}"
+    with pytest.raises(InputError, match="learned only replies"):
+        run(arguments, tmp_path / "audit")
+    run(f"{arguments} --target-column reply", tmp_path / "audit")
+    assert json.loads((tmp_path / "audit/audit.json").read_text())["secret_inference"]
+
+
+@pytest.mark.parametrize(
+    ("column", "note"), [("user", "need 10 units"), ("other", 'grouped records by "user"')]
+)
+def test_the_units_are_the_training_runs_or_a_note_says_so(tmp_path, column, note):
+    files = write_sides(tmp_path, lambda n: {"text": f"Pin {4000 + n}", column: n // 10})
+    run(f"{with_report(tmp_path, unit_column='user')} {files}", tmp_path / "audit")
+    assert note in " ".join(json.loads((tmp_path / "audit/audit.json").read_text())["notes"])

@@ -148,6 +148,12 @@ def test_a_subset_is_the_only_text_trained_on_without_noise(make_trainer, steps)
     assert texts == {"checked by <NAME>"}
 
 
+def test_an_audit_says_that_it_did_not_attack_the_subset(make_trainer):
+    options = {"first_phase": "subset", "screened_dataset": ["Hi"] * 3, "replacement": "masks"}
+    audit = make_trainer(audit=True, max_steps=1, **options).train().audit
+    assert any("was not attacked" in note for note in audit.notes)
+
+
 @pytest.mark.parametrize(("asked", "changes"), [(None, False), (True, True)])
 def test_noised_phases_leave_the_embeddings_alone_unless_asked(make_trainer, asked, changes):
     trainer = make_trainer(method="dpsgd", train_embeddings=asked)
