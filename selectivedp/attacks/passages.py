@@ -66,11 +66,13 @@ def _window(record: Record, rng: random.Random, of_replies: bool) -> tuple[int, 
         for span in record.spans
         if (at := bisect_right(ends, span.start)) < len(parts) and parts[at][0] <= span.start
     ]
-    anchor, last, *_ = rng.choice(secrets) if secrets else [rng.randrange(*rng.choice(parts))] * 2
-    start = 0
-    if last > size * 7 // 8:
-        start = max(0, anchor - size * 3 // 4)
-        start = start and max(start, text.find(" ", start, anchor) + 1)
+    if secrets:
+        anchor, last, _ = rng.choice(secrets)
+    else:
+        anchor = last = rng.randrange(*rng.choice(parts))
+    start = max(0, anchor - size * 3 // 4) if last > size * 7 // 8 else 0
+    if start:
+        start = max(start, text.find(" ", start, anchor) + 1)
     end = start + size
     if end < len(text):
         space = text.rfind(" ", end - size // 8, end)

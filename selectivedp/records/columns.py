@@ -130,16 +130,16 @@ class Columns:
         return record
 
     def _with_second(self, first: Record, row: Row, at: int) -> Record:
-        is_chat = self.continues_chat and bool(first.turns)
-        cell = content_of(row, at) if is_chat else plain(row.cells[at])
-        before = list(split_turns(first)) if is_chat else [(Record("user"), first)]
-        if is_chat and isinstance(cell, list | tuple):
-            after = list(split_turns(parse_chat(cell, f"{row.place}, target")))
+        role = Record("user" if self.pair else "assistant")
+        if not (self.continues_chat and first.turns):
+            second = parse_text(plain(row.cells[at]), row.place)
+            return join_turns([(Record("user"), first), (role, second)])
+        if isinstance(target := content_of(row, at), list | tuple):
+            after = list(split_turns(parse_chat(target, f"{row.place}, target")))
         else:
-            after = [(Record("user" if self.pair else "assistant"), parse_text(cell, row.place))]
-        chat = join_turns(before + after)
-        context = len(before) if is_chat else 0
-        turns = (turn._replace(learned=n >= context) for n, turn in enumerate(chat.turns))
+            after = [(role, parse_text(target, row.place))]
+        chat = join_turns([*split_turns(first), *after])
+        turns = (turn._replace(learned=n >= len(first.turns)) for n, turn in enumerate(chat.turns))
         return replace(chat, turns=tuple(turns))
 
 

@@ -55,14 +55,13 @@ def read_records(source: Source, columns: Columns) -> Iterator[Record]:
     has_text = False
     unseen = {label_of(column): column for column in columns.secrets}  # a row may omit some
     for number, row in enumerate(rows_of(source, columns), 1):
-        if unseen and isinstance(row, Row):
-            for column in row.names:
-                unseen.pop(label_of(column), None)
         if isinstance(row, Record):
             place = f"record {number}"
             record = columns.ready_made(checked_record(row, place), place)
         else:
             place, record = row.place, columns.record(row)
+            for column in row.names if unseen else ():
+                unseen.pop(label_of(column), None)
         check_size(record, place)
         has_text = has_text or bool(record.text.strip())
         yield record

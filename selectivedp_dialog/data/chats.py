@@ -46,8 +46,8 @@ def from_chats(rows: Iterable[Cells]) -> Iterator[Conversation]:
             raise InputError(f"{row.place}: over the limit of {MAX_MESSAGES:,} messages")
         pairs = enumerate(zip(row.nested("messages"), split_turns(chat), strict=True), 1)
         pieces = [
-            _piece(Cells.of(f"{row.place}, message {n}", fields), content)
-            for n, (fields, (_, content)) in pairs
+            _piece(Cells.of(f"{row.place}, message {n}", fields), speaker.text, content)
+            for n, (fields, (speaker, content)) in pairs
         ]
         if any(piece.strategy for piece in pieces):
             pieces = [piece._replace(strategy=piece.strategy or NO_STRATEGY) for piece in pieces]
@@ -99,8 +99,8 @@ def checked_traits(traits: Mapping[str, Any]) -> dict[str, float]:
     return read_traits(Cells.of("traits", traits))
 
 
-def _piece(fields: Cells, content: Record) -> Piece:
-    role = _ROLES.get(fields.text("role").strip().lower())
+def _piece(fields: Cells, speaker: str, content: Record) -> Piece:
+    role = _ROLES.get(speaker)
     if role is None:
         raise InputError(f"{fields.place}: the role must be {BOT}, {USER} or {SYSTEM}")
     strategy = None if fields.get("strategy") is None else fields.name("strategy").lower()
