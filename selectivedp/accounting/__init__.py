@@ -1,22 +1,29 @@
 """What a run did, what that guarantees, and how much noise a target needs."""
 
 from selectivedp.accounting.calibration import calibrate_missed, calibrate_noise, light_noise
+from selectivedp.accounting.detector_score import DetectorScore, LabelScore
 from selectivedp.accounting.figures import (
     Epsilons,
     default_delta,
     epsilon,
     epsilons,
     epsilons_by_step,
+    round_up,
 )
+from selectivedp.accounting.guarantee import Guarantee, RunColumns
 from selectivedp.accounting.ledger import Ledger, Mechanism, Sees
 from selectivedp.accounting.limits import check_delta, check_epsilon
 from selectivedp.accounting.misses import MissRate
 
 __all__ = [
+    "DetectorScore",
     "Epsilons",
+    "Guarantee",
+    "LabelScore",
     "Ledger",
     "Mechanism",
     "MissRate",
+    "RunColumns",
     "Sees",
     "calibrate_missed",
     "calibrate_noise",
@@ -27,4 +34,5 @@ __all__ = [
     "epsilons",
     "epsilons_by_step",
     "light_noise",
+    "round_up",
 ]

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Decimal
 from itertools import accumulate
 
 from selectivedp.accounting.ledger import Mechanism
@@ -32,6 +33,13 @@ class Epsilons:
 def default_delta(units: int) -> float:
     """The largest power of ten that is at most 1e-6 and at most a tenth of 1 / units."""
     return float(f"1e-{max(6, len(str(units - 1)) + 1)}")
+
+
+def round_up(value: float, digits: int = 3) -> str:
+    """A bound to `digits` significant digits, never below its value."""
+    exact = Decimal(repr(float(value)))
+    rounded = exact.quantize(Decimal(1).scaleb(exact.adjusted() - digits + 1), ROUND_CEILING)
+    return f"{float(rounded):.12g}"
 
 
 def epsilon(mechanisms: Iterable[Mechanism], delta: float, *, swap: bool = False) -> float:

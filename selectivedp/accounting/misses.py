@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from selectivedp.accounting.detector_score import DetectorScore
 from selectivedp.accounting.limits import is_number
 from selectivedp.errors import InputError
 
 if TYPE_CHECKING:
-    from selectivedp.detect.measure import DetectorScore
     from selectivedp.records.record import Unit
 
 ASSUMED_TOKEN_RATE = 0.01  # what light noise rests on when nothing was measured
@@ -39,7 +39,7 @@ class MissRate:
             raise InputError(f"mentions per unit must be at least 1, not {self.max_mentions!r}")
 
     @classmethod
-    def measured(cls, score: "DetectorScore", units: Iterable["Unit"]) -> "MissRate":
+    def measured(cls, score: DetectorScore, units: Iterable["Unit"]) -> "MissRate":
         """From a score on a labelled sample, and the training units with their detected spans."""
         return cls(
             token_rate=score.token_miss_bound,

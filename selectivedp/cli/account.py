@@ -27,8 +27,7 @@ def account(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Compute the epsilon of DP-SGD steps, or the noise that a target epsilon needs."""
-    from selectivedp.accounting import Mechanism, calibrate_noise, epsilon
-    from selectivedp.report.wording import round_up
+    from selectivedp.accounting import Mechanism, calibrate_noise, epsilon, round_up
 
     if noise is None and target is not None:
         noise = calibrate_noise(target, delta, sample_rate, steps)

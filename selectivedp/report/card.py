@@ -3,18 +3,15 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
+from selectivedp.accounting import Guarantee
 from selectivedp.report import wording
-
-if TYPE_CHECKING:
-    from selectivedp.report.privacy import PrivacyReport
 
 # An underscore within a word is not markup.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def model_card(report: "PrivacyReport") -> str:
+def model_card(report: Guarantee) -> str:
     """Markdown, with the metadata that a model hub reads."""
     private = report.epsilon.detected_swap is not None
     metadata = {

@@ -9,10 +9,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from selectivedp.accounting import epsilon
+from selectivedp.accounting import epsilon, round_up
 from selectivedp.files import StrPath, atomic_path, write_text
 from selectivedp.report.privacy import PrivacyReport
-from selectivedp.report.wording import round_up
 from selectivedp.versioned import write_json
 
 FORMAT_VERSION = 1

@@ -5,13 +5,10 @@ Everything here is plain text, and may hold names that the user chose: escape it
 
 import math
 import textwrap
-from decimal import ROUND_CEILING, Decimal
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from selectivedp.accounting import Guarantee, round_up
 from selectivedp.accounting.misses import ASSUMED_TOKEN_RATE
-
-if TYPE_CHECKING:
-    from selectivedp.report.privacy import PrivacyReport
 
 LIGHT_NOISE = "light-noise"  # the name of a phase whose noise comes from `light_noise`
 SUBSET = "subset"  # and of one on text that the user screened
@@ -31,19 +28,12 @@ class Figure(NamedTuple):
     meaning: str
 
 
-def round_up(value: float, digits: int = 3) -> str:
-    """A bound to `digits` significant digits, never below its value."""
-    exact = Decimal(repr(float(value)))
-    rounded = exact.quantize(Decimal(1).scaleb(exact.adjusted() - digits + 1), ROUND_CEILING)
-    return f"{float(rounded):.12g}"
-
-
 def percent_up(share: float) -> str:
     """A bound on a share, as a percentage."""
     return f"{float(round_up(share)) * 100:.12g}%"
 
 
-def headline(report: "PrivacyReport") -> str:
+def headline(report: Guarantee) -> str:
     """The guarantee in a sentence."""
     swap, detected = report.epsilon.detected_swap, report.epsilon.detected
     if swap is None or detected is None:
@@ -55,7 +45,7 @@ def headline(report: "PrivacyReport") -> str:
     )
 
 
-def figures(report: "PrivacyReport") -> list[Figure]:
+def figures(report: Guarantee) -> list[Figure]:
     """The four epsilons, the leading one first."""
     meanings = {
         "detected_swap": "one value of a unit's detected secrets against any other",
@@ -70,7 +60,7 @@ def figures(report: "PrivacyReport") -> list[Figure]:
     ]
 
 
-def sections(report: "PrivacyReport") -> list[Section]:
+def sections(report: Guarantee) -> list[Section]:
     """What follows the headline. Sections that do not apply to this run are left out."""
     if report.epsilon.detected_swap is None:
         texts = {"Not protected": "Anything in the training text may be memorised and repeated."}
@@ -83,12 +73,14 @@ def sections(report: "PrivacyReport") -> list[Section]:
             "Miss rate": _miss_rate(report),
         }
     texts["Parts"] = " ".join(report.notes)
+    texts["Canaries"] = _canaries(report)
+    texts["Lost steps"] = _lost_steps(report)
     texts["Earlier training"] = _earlier(report)
     texts["Outside the guarantee"] = _outside(report)
     return [Section(title, text) for title, text in texts.items() if text]
 
 
-def phase_rows(report: "PrivacyReport") -> list[dict[str, str]]:
+def phase_rows(report: Guarantee) -> list[dict[str, str]]:
     """The ledger as a table: a row per phase, keyed by column heading."""
     return [
         {
@@ -102,18 +94,18 @@ def phase_rows(report: "PrivacyReport") -> list[dict[str, str]]:
     ]
 
 
-def plain_text(report: "PrivacyReport") -> str:
+def plain_text(report: Guarantee) -> str:
     """The guarantee for a console."""
     paragraphs = [headline(report), *(f"{title}: {text}" for title, text in sections(report))]
     return "\n\n".join(textwrap.fill(text, 100, break_on_hyphens=False) for text in paragraphs)
 
 
-def _whole_text(report: "PrivacyReport") -> bool:
+def _whole_text(report: Guarantee) -> bool:
     """Whether no phase, earlier ones included, relied on a detector."""
     return all(phase.sees == "original" for phase in report.phases)
 
 
-def _meaning(report: "PrivacyReport", swap: float) -> str:
+def _meaning(report: Guarantee, swap: float) -> str:
     if not any(phase.sees == "original" and phase.steps for phase in report.phases):
         return "Training saw only replacements, so the model cannot depend on what they hid."
     subject = "values of one unit's secrets that are masked alike"
@@ -129,7 +121,7 @@ def _meaning(report: "PrivacyReport", swap: float) -> str:
     )
 
 
-def _unit(report: "PrivacyReport") -> str:
+def _unit(report: Guarantee) -> str:
     unit = "One input record, however long"
     if report.unit_column is not None:
         unit = f'All records that share a value of "{report.unit_column}"'
@@ -142,7 +134,7 @@ def _unit(report: "PrivacyReport") -> str:
     return text
 
 
-def _unprotected(report: "PrivacyReport") -> str:
+def _unprotected(report: Guarantee) -> str:
     labels = report.task == "classification"
     if _whole_text(report):
         names = " The names of the classes." if labels else ""
@@ -153,7 +145,7 @@ def _unprotected(report: "PrivacyReport") -> str:
     ) + (" Each record's class label." if labels else "")
 
 
-def _missed(report: "PrivacyReport") -> str:
+def _missed(report: Guarantee) -> str:
     missed, amplified = report.epsilon.missed, report.epsilon.missed_amplified
     if _whole_text(report):
         return ""
@@ -179,7 +171,7 @@ def _missed(report: "PrivacyReport") -> str:
     return text
 
 
-def _miss_rate(report: "PrivacyReport") -> str:
+def _miss_rate(report: Guarantee) -> str:
     rate = report.miss_rate
     light = any(phase.name == LIGHT_NOISE for phase in report.phases[report.earlier_phases :])
     if rate is None:
@@ -200,7 +192,26 @@ def _miss_rate(report: "PrivacyReport") -> str:
     return text + (" It set the light noise." if light else "")
 
 
-def _earlier(report: "PrivacyReport") -> str:
+def _canaries(report: Guarantee) -> str:
+    if not report.canary_units:
+        return ""
+    return (
+        f"{report.canary_units:,} made-up units were planted for the audit, and trained on beside "
+        f"the data's {report.units:,}. The sample rates count both."
+    )
+
+
+def _lost_steps(report: Guarantee) -> str:
+    if not report.lost_steps:
+        return ""
+    total = sum(phase.steps for phase in report.phases)
+    return (
+        f"Training was cut off, and {report.lost_steps:,} of the {total:,} steps in the ledger "
+        "never reached the saved weights. The epsilons count them all the same."
+    )
+
+
+def _earlier(report: Guarantee) -> str:
     if not report.earlier_phases:
         return ""
     return (
@@ -210,7 +221,7 @@ def _earlier(report: "PrivacyReport") -> str:
     )
 
 
-def _outside(report: "PrivacyReport") -> str:
+def _outside(report: Guarantee) -> str:
     text = "Evaluation and audit figures are computed without noise, and are not covered."
     if report.detector_score or (report.miss_rate and report.miss_rate.sample_units):
         text += " The labelled sample is unprotected, as is any unit left out for matching it."

@@ -5,10 +5,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from selectivedp.accounting import Ledger, Mechanism, MissRate, default_delta
+from selectivedp.accounting import (
+    DetectorScore,
+    Ledger,
+    Mechanism,
+    MissRate,
+    RunColumns,
+    default_delta,
+)
 from selectivedp.attacks import Canary, plant_canaries
 from selectivedp.detect import get_detector
-from selectivedp.detect.measure import DetectorScore, measure_detector
+from selectivedp.detect.measure import measure_detector
 from selectivedp.detect.registry import get_policy
 from selectivedp.engine import Engine, Entropy
 from selectivedp.errors import InputError
@@ -130,13 +137,19 @@ class Job:
         units: int,
         misses: Misses,
         metrics: dict[str, float] | None = None,
+        lost_steps: int = 0,
     ) -> PrivacyReport:
         options = self.options
         replaces = self.redacts and options.state != "noised"
         return PrivacyReport.from_ledger(
             ledger,
             delta=self._delta,
-            units=units,
+            units=len(self.corpus.train),
+            canary_units=units - len(self.corpus.train),
+            lost_steps=lost_steps,
+            columns=RunColumns(self.columns.text, self.columns.target, self.columns.secrets),
+            max_length=self.encoder.max_length,
+            supplied_spans=options.spans is not None,
             method=options.method,
             detector=self.detector_name(),
             replacement=options.replacement if replaces else None,

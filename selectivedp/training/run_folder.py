@@ -13,10 +13,10 @@ from typing import Any
 import torch
 
 from selectivedp.accounting import Ledger
+from selectivedp.accounting.guarantee import FILE_NAME
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, locked, require_unused
 from selectivedp.processes import Processes
-from selectivedp.report.privacy import FILE_NAME
 from selectivedp.training.ledger_store import model_ledger, read_ledger
 from selectivedp.versioned import read_json, write_json
 

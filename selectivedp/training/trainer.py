@@ -165,7 +165,7 @@ class JFTTrainer:
         run_phases(run.phases, run.views, job.engine, store, checkpoints, options, job.progress)
         lost = sum(phase.mechanism.steps for phase in run.phases) - checkpoints.steps
         metrics = run.metrics | self._metrics("after")
-        privacy = job.report(store.ledger, len(run.earlier), run.units, run.misses, metrics)
+        privacy = job.report(store.ledger, len(run.earlier), run.units, run.misses, metrics, lost)
         return TrainResult(merged(model), self.tokenizer, privacy, metrics, lost_steps=lost)
 
     def _audit(self, run: _Run, privacy: PrivacyReport) -> Audit:

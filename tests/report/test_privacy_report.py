@@ -44,7 +44,7 @@ def test_privacy_json_is_strict_json_with_the_promised_fields_and_loads_whole(tm
     )
     saved.save(tmp_path)
     data = json.loads((tmp_path / "privacy.json").read_text(), parse_constant=pytest.fail)
-    assert (data["format_version"], data["delta"], data["units"]) == (1, 1e-6, 1004)
+    assert (data["format_version"], data["delta"], data["units"]) == (2, 1e-6, 1004)
     expected = {"detected": 2.924, "detected_swap": 5.829, "missed": None, "missed_amplified": None}
     assert data["epsilon"] == pytest.approx(expected, abs=1e-3)
     assert data["phases"][1] == {
@@ -61,7 +61,7 @@ def test_privacy_json_is_strict_json_with_the_promised_fields_and_loads_whole(tm
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"epsilon": {}}, "damaged"),
         ({"phases": [{"name": "private"}]}, "damaged"),
         ({"delta": "small"}, "damaged"),

@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import random
 import time
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -56,7 +57,7 @@ def test_only_the_steps_since_the_checkpoint_are_lost(
     steps.clear()
     result = (trainer if same_trainer else again()).train(resume_from_checkpoint=True)
     assert (len(steps), result.lost_steps) == (12 - nth, lost)
-    assert result.privacy == planned == PrivacyReport.load(tmp_path)
+    assert result.privacy == replace(planned, lost_steps=lost) == PrivacyReport.load(tmp_path)
     assert f"still counted: {lost}" in str(result)
     assert all(path.is_file() for path in tmp_path.iterdir())
 
@@ -211,7 +212,7 @@ def test_a_run_killed_at_twenty_random_moments_never_undercounts(tmp_path):
             assert taken().count(kind) <= steps <= plan.steps
     assert "p" in taken()
     result = killable(tmp_path).train(resume_from_checkpoint=True)
-    assert result.privacy == budget
+    assert result.privacy == replace(budget, lost_steps=result.lost_steps)
     assert 0 < result.lost_steps <= 20 * 2
     assert not [path for path in (tmp_path / "out").iterdir() if path.name.startswith(".")]
 

@@ -46,7 +46,7 @@ def test_train_with_the_defaults_writes_a_model_and_its_guarantee(run, tmp_path)
     assert "detected_swap" in out
     assert "left" in err
     saved = json.loads((tmp_path / "privacy.json").read_text())
-    assert (saved["format_version"], saved["delta"], saved["units"]) == (1, 1e-6, 16)
+    assert (saved["format_version"], saved["delta"], saved["units"]) == (2, 1e-6, 16)
     assert saved["epsilon"].keys() == {"detected", "detected_swap", "missed", "missed_amplified"}
     assert saved["phases"][-1]["sees"] == "original"
     assert max(phase["steps"] for phase in saved["phases"]) == 2

@@ -154,7 +154,7 @@ def test_an_audit_plants_canaries_and_catches_plain_training(make_trainer, tmp_p
     trainer = make_trainer(["Hello."] * 10, model, method="none", audit=True, **options)
     result = trainer.train()
     trainer.save_model(tmp_path)
-    assert result.privacy.units > 10
+    assert (result.privacy.units, result.privacy.canary_units > 0) == (10, True)
     assert result.audit.verdict == "leak"
     assert json.loads((tmp_path / "audit.json").read_text())["canaries"]
 

@@ -1,0 +1,182 @@
+"""What a training run guarantees, as data, and privacy.json, which stores it."""
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from selectivedp.accounting.detector_score import DetectorScore
+from selectivedp.accounting.figures import Epsilons, epsilons
+from selectivedp.accounting.ledger import Ledger, Mechanism
+from selectivedp.accounting.limits import check_delta, is_number
+from selectivedp.accounting.misses import MissRate
+from selectivedp.errors import InputError
+from selectivedp.files import StrPath
+from selectivedp.versioned import read_json, write_json
+
+FORMAT_VERSION = 2
+FILE_NAME = "privacy.json"
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+@dataclass(frozen=True)
+class RunColumns:
+    """The names of the columns that a run was told to read. None is the default column."""
+
+    text: str | None = None
+    target: str | None = None
+    secrets: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """The epsilons of a trained model, with all that is needed to recompute and to audit them.
+
+    Attributes:
+        units: The privacy units of the user's data that were trained on.
+        phases: The whole ledger. Its first `earlier_phases` entries come from earlier training.
+        base_model: A hub name; None for a local model, whose path is never recorded.
+        notes: What else holds for a product that is built on the model.
+        columns: What the run read; None if it was saved in format 1, which did not record that.
+        max_length: The tokens in a chunk, if that was recorded.
+        supplied_spans: Whether the data came with spans, in a column or a file of their own.
+        canary_units: Units that were planted for the audit, and trained on beside `units`.
+        lost_steps: Steps that the ledger counts, but that an interruption kept from the weights.
+    """
+
+    epsilon: Epsilons
+    delta: float
+    units: int
+    phases: tuple[Mechanism, ...]
+    method: str
+    detector: str
+    replacement: str | None
+    noise_source: str
+    base_model: str | None
+    unit_column: str | None = None
+    miss_rate: MissRate | None = None
+    detector_score: DetectorScore | None = None
+    evaluation: Mapping[str, Any] | None = None
+    earlier_phases: int = 0
+    task: str = "causal"
+    notes: tuple[str, ...] = ()
+    columns: RunColumns | None = None
+    max_length: int | None = None
+    supplied_spans: bool = False
+    canary_units: int = 0
+    lost_steps: int = 0
+
+    def __post_init__(self) -> None:
+        check_delta(self.delta)
+        figures = [figure for figure in vars(self.epsilon).values() if figure is not None]
+        counts = [self.units, self.earlier_phases, self.canary_units, self.lost_steps]
+        if not all(is_number(number) and number >= 0 for number in [*figures, *counts]):
+            raise InputError("a privacy report's epsilons and counts must be numbers, 0 or more")
+
+    @classmethod
+    def from_ledger(
+        cls,
+        ledger: Ledger,
+        *,
+        delta: float,
+        detector: str,
+        base_model: str | None,
+        miss_rate: MissRate | None = None,
+        detector_score: DetectorScore | None = None,
+        evaluation: Mapping[str, Any] | None = None,
+        earlier_phases: int = 0,
+        **fields: Any,
+    ) -> Self:
+        """Compute the figures from the ledger, and leave out paths. `fields` are the rest."""
+        if miss_rate and miss_rate.detector:
+            miss_rate = replace(miss_rate, detector=_without_paths(miss_rate.detector))
+        if detector_score:
+            detector_score = replace(
+                detector_score, detector=_without_paths(detector_score.detector)
+            )
+        if evaluation is not None:
+            evaluation = {name: _finite(value) for name, value in evaluation.items()}
+        return cls(
+            epsilon=epsilons(ledger.entries, delta, miss_rate, earlier_phases=earlier_phases),
+            delta=float(delta),
+            phases=ledger.entries,
+            detector=_without_paths(detector),
+            base_model=base_model if base_model and _is_hub_name(base_model) else None,
+            miss_rate=miss_rate,
+            detector_score=detector_score,
+            evaluation=evaluation,
+            earlier_phases=earlier_phases,
+            **fields,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of privacy.json."""
+        columns = self.columns and {**vars(self.columns), "secrets": list(self.columns.secrets)}
+        return {
+            "format_version": FORMAT_VERSION,
+            **asdict(self),
+            "phases": [asdict(phase) for phase in self.phases],
+            "notes": list(self.notes),
+            "detector_score": self.detector_score.to_dict() if self.detector_score else None,
+            "columns": columns,
+        }
+
+    def save(self, folder: StrPath) -> None:
+        """Write privacy.json."""
+        write_json(Path(folder, FILE_NAME), FORMAT_VERSION, self.to_dict())
+
+    @classmethod
+    def load(cls, folder: StrPath) -> Self:
+        """Read the report in a model's folder."""
+        path = Path(folder, FILE_NAME)
+        if not path.is_file():
+            raise InputError(f"{folder} has no {FILE_NAME}")
+        data = read_json(path, FORMAT_VERSION, oldest=1)  # format 2 only adds fields
+        try:
+            data["epsilon"] = Epsilons(**data["epsilon"])
+            data["phases"] = tuple(Mechanism(**phase) for phase in data["phases"])
+            data["notes"] = tuple(data.get("notes", ()))
+            if data["miss_rate"] is not None:
+                data["miss_rate"] = MissRate(**data["miss_rate"])
+            if data["detector_score"] is not None:
+                data["detector_score"] = DetectorScore.from_dict(data["detector_score"])
+            if columns := data.get("columns"):
+                data["columns"] = RunColumns(**columns | {"secrets": tuple(columns["secrets"])})
+            return cls(**data)
+        except InputError as error:
+            raise InputError(f"{path} is damaged: {error}") from None
+        except (AttributeError, KeyError, TypeError):
+            raise InputError(f"{path} is damaged: a field is missing, unknown or wrong") from None
+
+    @classmethod
+    def find(cls, model: object) -> Self | None:
+        """The report of a model that is given as a folder, if it has one."""
+        if isinstance(model, str | os.PathLike) and Path(model, FILE_NAME).exists():
+            return cls.load(model)
+        return None
+
+
+def _is_hub_name(name: str) -> bool:
+    return _HUB_NAME.fullmatch(name) is not None and not Path(name).exists()
+
+
+def _without_paths(detector: str) -> str:
+    """A detector's name, such as "fast+ner:/models/mine", with any path taken out."""
+
+    def public(part: str) -> str:
+        kind, colon, source = part.partition(":")
+        if not (colon and re.fullmatch(r"[\w-]{2,}", kind)):  # one letter is a drive
+            return "local" if re.search(r"[/\\]", part) and not _is_hub_name(part) else part
+        is_file = kind in ("regex", "deny", "allow")  # even if it is gone, as after `--spans`
+        return part if _is_hub_name(source) and not is_file else f"{kind}:local"
+
+    return "+".join(map(public, detector.split("+")))
+
+
+def _finite(value: Any) -> Any:
+    """Strict JSON has no infinity or NaN, which a diverged model's perplexity can be."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
