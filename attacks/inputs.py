@@ -8,8 +8,7 @@ from selectivedp.attacks import Scorer
 from selectivedp.attacks.passages import sample_passages
 from selectivedp.attacks.secret_attacks import Extraction, Inference, attack_secrets
 from selectivedp.attacks.targets import choose_targets
-from selectivedp.devices import default_device
-from selectivedp.models import load_model
+from selectivedp.models import default_device, load_model
 from selectivedp.records import Record, load_records
 
 

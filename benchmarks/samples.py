@@ -7,9 +7,8 @@ from pathlib import Path
 import torch
 
 from selectivedp.detect import get_detector
-from selectivedp.devices import autocast, default_device
 from selectivedp.encoding import Encoder
-from selectivedp.models import load_model
+from selectivedp.models import autocast, default_device, load_model
 from selectivedp.records import load_records
 
 IDENTIFIERS = {"EMAIL", "PHONE", "USERNAME", "ID", "CARD", "IBAN", "ADDRESS", "KEY", "PASSWORD"}

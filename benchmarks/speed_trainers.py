@@ -19,8 +19,8 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.pytorch_utils import Conv1D
 
 from selectivedp import RecurrentLM
-from selectivedp.devices import autocast, default_device
 from selectivedp.engine import Engine, Privacy
+from selectivedp.models import autocast, default_device
 
 SMOLLM = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30}
 SMOLLM |= {"num_attention_heads": 9, "num_key_value_heads": 3, "vocab_size": 49152}

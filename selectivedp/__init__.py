@@ -7,7 +7,7 @@ from selectivedp.lazy import on_first_use
 from selectivedp.spans import Span
 
 if TYPE_CHECKING:
-    from selectivedp.recurrent import RecurrentLM
+    from selectivedp.models import RecurrentLM
     from selectivedp.report import PrivacyReport
     from selectivedp.training.compare import compare
     from selectivedp.training.result import TrainResult
@@ -33,7 +33,7 @@ __getattr__ = on_first_use(
         "JFTTrainer": "training.trainer",
         "SelectiveDPSGDTrainer": "training.trainer",
         "TrainResult": "training.result",
-        "RecurrentLM": "recurrent",
+        "RecurrentLM": "models",
         "compare": "training.compare",
         "PrivacyReport": "report",
     },

@@ -10,8 +10,7 @@ from selectivedp import InputError, PrivacyReport, TrainResult
 from selectivedp.attacks import Audit
 from selectivedp.detect import Detector, DetectorSpec, allowing, get_detector
 from selectivedp.files import StrPath, atomic_files, require_unused
-from selectivedp.models import quiet_transformers
-from selectivedp.training import model_ledger
+from selectivedp.models import model_ledger, quiet_transformers
 from selectivedp_dialog.data.chats import checked_traits
 from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message
 from selectivedp_dialog.emotion.part import HredReplies, PositiveExamples

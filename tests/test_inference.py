@@ -7,7 +7,7 @@ import tiny
 import torch
 from transformers import Cache
 
-from selectivedp.inference import for_inference, make_room
+from selectivedp.models import for_inference, make_room
 
 IDS = torch.arange(24).view(2, 12)
 
@@ -17,7 +17,7 @@ IDS = torch.arange(24).view(2, 12)
 def test_the_copy_agrees_with_the_model_and_leaves_it_alone(family, bf16, tolerance, monkeypatch):
     if bf16 and not torch.cpu.get_capabilities().get("avx512_bf16"):
         pytest.skip("needs a processor with bfloat16")
-    monkeypatch.setattr("selectivedp.devices.has_fast_bf16", lambda device: bf16)
+    monkeypatch.setattr("selectivedp.models.devices.has_fast_bf16", lambda device: bf16)
     model = family(initializer_range=0.2).eval()
     expected = model(IDS).logits.log_softmax(-1)
     with torch.autocast("cpu", enabled=bf16):
@@ -40,7 +40,7 @@ def test_a_cache_with_room_reads_token_by_token_as_the_model_reads_all(family):
 
 @pytest.mark.parametrize("family", ["gpt2", "mamba"])
 def test_the_copy_can_be_pickled_and_its_weights_read(family, monkeypatch):
-    monkeypatch.setattr("selectivedp.devices.has_fast_bf16", lambda device: False)
+    monkeypatch.setattr("selectivedp.models.devices.has_fast_bf16", lambda device: False)
     model = tiny.stock(family)
     again = pickle.loads(pickle.dumps(for_inference(model)))
     found, expected = (each(IDS).logits.log_softmax(-1) for each in (again, model))

@@ -10,8 +10,8 @@ ROOT = Path(__file__).parent.parent
 # From the bottom up: a part may import only those before it.
 LAYERS = {
     "selectivedp": """
-        errors lazy spans files versioned progress devices processes records accounting engine
-        encoding recurrent models inference detect redact simulate report attacks training cli
+        errors lazy spans files versioned progress processes records accounting engine
+        encoding models detect redact simulate report attacks training cli
     """,
     "selectivedp_dialog": """
         text storage data pipeline guards persuasion mistakes feedback guidelines emotion persona

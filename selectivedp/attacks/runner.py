@@ -13,11 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from selectivedp.attacks.trie import Trie
-from selectivedp.devices import autocast, has_fast_bf16
 from selectivedp.engine.forward import tuned
 from selectivedp.engine.head import centred
 from selectivedp.errors import InputError
-from selectivedp.models import quiet_transformers
+from selectivedp.models import autocast, has_fast_bf16, quiet_transformers
 
 _PASS_TOKENS = 512
 _CPU_BLOCK = 1 << 19  # logits reduced at a time, to stay in the cache

@@ -143,8 +143,7 @@ def _read(
 
 
 def _load(name: str) -> tuple[Any, Any]:
-    from selectivedp.devices import default_device
-    from selectivedp.models import load_model
+    from selectivedp.models import default_device, load_model
 
     model, tokenizer = load_model(name)
     return model.to(default_device()), tokenizer

@@ -127,8 +127,8 @@ def train(
     options = dict(locals())  # most have the names that the trainer gives them
 
     from selectivedp.errors import InputError
+    from selectivedp.models import CELLS, read_config
     from selectivedp.processes import Processes
-    from selectivedp.recurrent import CELLS, read_config
     from selectivedp.training.options import SELECTIVE
     from selectivedp.training.trainer import JFTTrainer
 

@@ -8,10 +8,8 @@ from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.inference import fixed_batches
-from selectivedp.devices import autocast
 from selectivedp.errors import DetectionError, InputError
-from selectivedp.inference import for_inference
-from selectivedp.models import from_pretrained
+from selectivedp.models import autocast, for_inference, from_pretrained
 from selectivedp.spans import Span
 
 WINDOW_TOKENS = 128

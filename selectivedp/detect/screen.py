@@ -16,8 +16,7 @@ from selectivedp.detect.patterns import find_shapes, own_shapes
 from selectivedp.detect.surprisal import CONTEXT, Scan, check_model, run_scans
 from selectivedp.detect.words import find_words, join_names
 from selectivedp.files import StrPath
-from selectivedp.inference import for_inference
-from selectivedp.models import load_model
+from selectivedp.models import for_inference, load_model
 from selectivedp.records import Record, add_spans
 from selectivedp.spans import Span, merge_spans
 

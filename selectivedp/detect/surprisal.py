@@ -11,8 +11,8 @@ import torch
 from torch.nn.functional import cross_entropy
 from transformers import DynamicCache
 
-from selectivedp.devices import autocast
 from selectivedp.errors import DetectionError, UnsupportedModelError
+from selectivedp.models import autocast
 
 CONTEXT = 96
 STEP = 8

@@ -11,9 +11,8 @@ import torch
 from transformers import Cache
 
 from selectivedp.detect.screen import LABEL as SCREENED
-from selectivedp.devices import autocast
 from selectivedp.encoding import Encoder
-from selectivedp.inference import make_room
+from selectivedp.models import autocast, make_room
 from selectivedp.records import Record, Unit
 from selectivedp.redact.view import replace_spans
 

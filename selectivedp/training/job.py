@@ -19,13 +19,13 @@ from selectivedp.detect.measure import measure_detector
 from selectivedp.detect.registry import get_policy
 from selectivedp.engine import Engine, Entropy
 from selectivedp.errors import InputError
+from selectivedp.models import model_ledger
 from selectivedp.processes import Processes
 from selectivedp.progress import progress_bar
 from selectivedp.records import Source, Unit, spans_detector
 from selectivedp.report import PrivacyReport
 from selectivedp.training.corpus import check_same_everywhere, detect, load_corpus
 from selectivedp.training.evaluation import measure
-from selectivedp.training.ledger_store import model_ledger
 from selectivedp.training.options import Options
 from selectivedp.training.phases import Phase, mechanisms, plan_phases
 from selectivedp.training.placement import engine_for, place

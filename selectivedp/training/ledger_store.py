@@ -8,20 +8,10 @@ from typing import Any
 from selectivedp.accounting import Ledger, Mechanism
 from selectivedp.accounting.ledger import FORMAT_VERSION
 from selectivedp.errors import InputError
+from selectivedp.models import set_model_ledger
 from selectivedp.versioned import read_json, write_json
 
-CONFIG_KEY = "privacy_ledger"
 FILE_NAME = "ledger.json"
-
-
-def model_ledger(model: Any) -> Ledger:
-    """The training that a model has had. It lives in the config, so every copy carries it."""
-    stored = getattr(model.config, CONFIG_KEY, None)
-    return Ledger() if stored is None else Ledger.from_dict(stored)
-
-
-def set_model_ledger(model: Any, ledger: Ledger) -> None:
-    setattr(model.config, CONFIG_KEY, ledger.to_dict())
 
 
 def read_ledger(folder: Path) -> Ledger | None:

@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from selectivedp.accounting import Mechanism
+from selectivedp.models import model_ledger
 from selectivedp.processes import Processes
 from selectivedp.progress import progress_bar
 from selectivedp.training.checkpoint import Checkpoints
-from selectivedp.training.ledger_store import LedgerStore, model_ledger
+from selectivedp.training.ledger_store import LedgerStore
 from selectivedp.training.loop import run_phases
 from selectivedp.training.options import Options
 from selectivedp.training.phases import Phase

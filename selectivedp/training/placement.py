@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
-from selectivedp.devices import default_device, has_fast_bf16
 from selectivedp.engine import Engine
-from selectivedp.models import embedding_weights
+from selectivedp.models import default_device, embedding_weights, has_fast_bf16
 from selectivedp.processes import Processes
 from selectivedp.training.options import Options
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from selectivedp.attacks import Audit
 from selectivedp.errors import InputError
+from selectivedp.models import model_ledger
 from selectivedp.report import PrivacyReport
-from selectivedp.training.ledger_store import model_ledger
 from selectivedp.training.saving import save_folder
 
 

@@ -16,8 +16,9 @@ from selectivedp.accounting import Ledger
 from selectivedp.accounting.guarantee import FILE_NAME
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, locked, require_unused
+from selectivedp.models import model_ledger
 from selectivedp.processes import Processes
-from selectivedp.training.ledger_store import model_ledger, read_ledger
+from selectivedp.training.ledger_store import read_ledger
 from selectivedp.versioned import read_json, write_json
 
 FORMAT_VERSION = 1

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from selectivedp.recurrent import is_recurrent
+from selectivedp.models import is_recurrent
 
 _TOY_PARAMETERS = 10_000_000
 # By whether the model is recurrent, and whether there is a first phase to keep:

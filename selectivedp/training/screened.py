@@ -12,13 +12,10 @@ from selectivedp.detect.registry import SCREEN_MODEL
 from selectivedp.detect.screen import LABEL, Screen
 from selectivedp.encoding import Encoder
 from selectivedp.errors import UnsupportedModelError
-from selectivedp.inference import for_inference
-from selectivedp.models import load_model, max_length_of
+from selectivedp.models import for_inference, is_recurrent, load_model, max_length_of, model_ledger
 from selectivedp.records import Record, Unit
-from selectivedp.recurrent import is_recurrent
 from selectivedp.redact.fill import ModelFill
 from selectivedp.spans import Span
-from selectivedp.training.ledger_store import model_ledger
 
 _MOST_PARAMETERS = 500_000_000
 _JOINT = r"""(?:[ \t\r\n]{0,9}[.,;:!?'"()-]){0,2}[ \t\r\n]{0,9}"""

@@ -20,9 +20,17 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from selectivedp.encoding import BaseEncoder, ClassEncoder, Encoder, Seq2SeqEncoder, replies
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
-from selectivedp.models import from_pretrained, load_model, max_length_of, public_tokenizer
+from selectivedp.models import (
+    CELLS,
+    RecurrentLM,
+    from_pretrained,
+    is_recurrent,
+    load_model,
+    max_length_of,
+    public_tokenizer,
+    read_config,
+)
 from selectivedp.records import Columns, Record
-from selectivedp.recurrent import CELLS, RecurrentLM, is_recurrent, read_config
 from selectivedp.training.options import RECURRENT_SIZES, SELECTIVE, Options
 
 MAX_CLASSES = 1000

@@ -8,14 +8,14 @@ from selectivedp.accounting import Mechanism
 from selectivedp.attacks import Audit, Canary, audit_model
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, require_unused
-from selectivedp.models import cpu_copy
+from selectivedp.models import cpu_copy, model_ledger
 from selectivedp.records import Source
 from selectivedp.report import PrivacyReport
 from selectivedp.training.checkpoint import Checkpoints
 from selectivedp.training.corpus import as_units, read_unseen, secrets_notice
 from selectivedp.training.dry_run import DryRun, dry_run
 from selectivedp.training.job import Job, Misses
-from selectivedp.training.ledger_store import LedgerStore, model_ledger
+from selectivedp.training.ledger_store import LedgerStore
 from selectivedp.training.loop import run_phases
 from selectivedp.training.options import SELECTIVE, Options
 from selectivedp.training.phases import Phase, mechanisms

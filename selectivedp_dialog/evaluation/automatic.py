@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from selectivedp import InputError
-from selectivedp.devices import has_fast_bf16
 from selectivedp.encoding import Encoder, replies
 from selectivedp.engine import Engine
+from selectivedp.models import has_fast_bf16
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Source, with_tags
 from selectivedp_dialog.chatbot import Chatbot

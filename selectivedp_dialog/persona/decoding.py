@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from selectivedp import UnsupportedModelError
-from selectivedp.devices import autocast
-from selectivedp.inference import for_inference
+from selectivedp.models import autocast, for_inference
 from selectivedp_dialog.pipeline.encoders import Classifier
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.pipeline.prefix import Prefix

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoModel, AutoModelForSequenceClassification
 
-from selectivedp.devices import autocast
 from selectivedp.files import StrPath
-from selectivedp.inference import for_inference
 from selectivedp.models import (
+    autocast,
+    for_inference,
     load_model,
     max_length_of,
     quiet_transformers,

@@ -14,9 +14,7 @@ from torch import Tensor
 from selectivedp import UnsupportedModelError
 from selectivedp.encoding import Encoder, common_prefix
 from selectivedp.files import StrPath
-from selectivedp.inference import for_inference
-from selectivedp.models import load_model, max_length_of
-from selectivedp.recurrent import is_recurrent
+from selectivedp.models import for_inference, is_recurrent, load_model, max_length_of
 from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message, chat_of
 from selectivedp_dialog.pipeline.prefix import Prefix, Steer
 

@@ -10,8 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import Cache
 
 from selectivedp import UnsupportedModelError
-from selectivedp.devices import autocast
-from selectivedp.inference import make_room
+from selectivedp.models import autocast, make_room
 
 _TOP_K = 50
 _ROWS, _TOKENS = 64, 160  # of continuations that are read together

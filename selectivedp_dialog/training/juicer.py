@@ -10,10 +10,10 @@ from torch.nn import Module
 from selectivedp import InputError, TrainResult
 from selectivedp.accounting import Ledger, Mechanism, default_delta
 from selectivedp.detect import already_run
-from selectivedp.models import cpu_copy
+from selectivedp.models import cpu_copy, model_ledger, set_model_ledger
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Source
-from selectivedp.training import Options, model_ledger, set_model_ledger
+from selectivedp.training import Options
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation
 from selectivedp_dialog.data.load import count_units, to_learn_from

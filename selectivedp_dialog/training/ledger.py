@@ -7,7 +7,7 @@ from dataclasses import replace
 from selectivedp import PrivacyReport
 from selectivedp.accounting import Ledger, Mechanism, default_delta
 from selectivedp.engine import Entropy
-from selectivedp.training import model_ledger, set_model_ledger
+from selectivedp.models import model_ledger, set_model_ledger
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.guards.secrets import SecretFilter
 from selectivedp_dialog.pipeline.parts import SavedPart

@@ -10,11 +10,15 @@ import torch
 from torch import Tensor
 
 from selectivedp import InputError
-from selectivedp.devices import default_device
-from selectivedp.inference import centred_copy, for_inference
-from selectivedp.models import embedding_weights
+from selectivedp.models import (
+    centred_copy,
+    default_device,
+    embedding_weights,
+    for_inference,
+    model_ledger,
+)
 from selectivedp.records import Source
-from selectivedp.training import model_ledger, train_screened
+from selectivedp.training import train_screened
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation, Message
 from selectivedp_dialog.data.load import count_units, to_learn_from

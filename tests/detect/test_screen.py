@@ -41,7 +41,7 @@ def rewriting_scan(seed, results):
 
 @pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
 def test_rolled_back_scores_equal_a_fresh_forward_pass(family, monkeypatch):
-    monkeypatch.setattr("selectivedp.devices.has_fast_bf16", lambda device: False)
+    monkeypatch.setattr("selectivedp.models.devices.has_fast_bf16", lambda device: False)
     model, results = family(initializer_range=0.3).eval(), []
     run_scans(model, [rewriting_scan(seed, results) for seed in range(40)])
     assert len(results) == 160

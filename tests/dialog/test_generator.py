@@ -20,7 +20,7 @@ TEMPLATE = "{% for m in messages %}{{ m.role }}\n{{ m.content }}{{ eos_token }}\
 
 @pytest.fixture(autouse=True)
 def full_precision(monkeypatch):
-    monkeypatch.setattr("selectivedp.devices.has_fast_bf16", lambda device: False)
+    monkeypatch.setattr("selectivedp.models.devices.has_fast_bf16", lambda device: False)
 
 
 def plain_log_probs(model, prompt, tokens):

@@ -7,7 +7,7 @@ import torch
 import toy
 
 from selectivedp import InputError
-from selectivedp.training import model_ledger
+from selectivedp.models import model_ledger
 from selectivedp_dialog import (
     Candidate,
     Chatbot,

@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification
 from selectivedp import DetectionError, InputError, JFTTrainer
 from selectivedp.accounting import Ledger, Mechanism
 from selectivedp.encoding import BaseEncoder
-from selectivedp.training import set_model_ledger
+from selectivedp.models import set_model_ledger
 from selectivedp_dialog import (
     Chatbot,
     Emotions,

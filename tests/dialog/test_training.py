@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM
 from selectivedp import InputError, PrivacyReport
 from selectivedp.accounting import Mechanism
 from selectivedp.engine import Engine, Entropy
-from selectivedp.training import model_ledger
+from selectivedp.models import model_ledger
 from selectivedp_dialog import Chatbot
 from selectivedp_dialog.guards.secrets import SecretFilter
 from selectivedp_dialog.persuasion.personaliser import Outcome, Personaliser

@@ -8,7 +8,7 @@ from torch import nn
 
 from selectivedp.engine import Engine, Privacy, clipped_gradient_sum
 from selectivedp.errors import UnsupportedModelError
-from selectivedp.recurrent import RecurrentLM
+from selectivedp.models import RecurrentLM
 
 SHAPES = [[9], [3, 14, 2], [6], [7, 7], [2], [30], [9]]
 

@@ -17,10 +17,11 @@ from transformers import AutoModelForCausalLM
 from selectivedp import DetectionError, InputError, JFTTrainer, Span
 from selectivedp.accounting import epsilon
 from selectivedp.engine import Engine, clipped_gradient_sum
+from selectivedp.models import model_ledger
 from selectivedp.records import Columns, Record, load_labelled, load_records
 from selectivedp.records.markup import dump_marked
 from selectivedp.simulate import support_chats
-from selectivedp.training import Options, model_ledger
+from selectivedp.training import Options
 from selectivedp.training.corpus import load_corpus
 
 ALPHA = 1e-7

@@ -11,8 +11,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from selectivedp import InputError, JFTTrainer, PrivacyReport
 from selectivedp.accounting import epsilon
+from selectivedp.models import model_ledger
 from selectivedp.simulate import support_chats
-from selectivedp.training.ledger_store import model_ledger
 from selectivedp.training.options import Options
 from selectivedp.training.phases import plan_phases
 from selectivedp.training.schedules import ModelFacts

@@ -1,6 +1,5 @@
 """Loading a language model and its tokenizer."""
 
-import copy
 import json
 import os
 from collections.abc import Iterator
@@ -24,7 +23,7 @@ from selectivedp.encoding import DEFAULT_MAX_LENGTH
 from selectivedp.engine.calls import fixed_rotary_length
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
-from selectivedp.recurrent import RecurrentLM, read_config
+from selectivedp.models.recurrent import RecurrentLM, read_config
 
 _PUBLIC_TOKENIZER, _BYTES = "distilbert/distilgpt2", 256
 _FEWEST_TOKENS = 5
@@ -159,18 +158,3 @@ def _checked(loaded: Any) -> Any:
         if len(loaded) - special < _FEWEST_TOKENS:
             raise InputError(_NO_TOKENIZER)
     return loaded
-
-
-def embedding_weights(model: Any) -> set[torch.Tensor]:
-    """Those of the input, position and output embeddings."""
-    layers = [module for module in model.modules() if isinstance(module, torch.nn.Embedding)]
-    return {layer.weight for layer in [*layers, model.get_output_embeddings()] if layer}
-
-
-def cpu_copy(model: Any) -> Any:
-    """A copy of a model that never takes room on a GPU."""
-    weights = {
-        id(p): torch.nn.Parameter(p.detach().to("cpu", copy=True), p.requires_grad)
-        for p in model.parameters()
-    }
-    return copy.deepcopy(model, weights).cpu()

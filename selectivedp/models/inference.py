@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from transformers import Cache, DynamicLayer
 from transformers.pytorch_utils import Conv1D
 
-from selectivedp import devices
 from selectivedp.engine.forward import slow_activations
 from selectivedp.engine.head import centred
-from selectivedp.models import cpu_copy
+from selectivedp.models import devices
+from selectivedp.models.weights import cpu_copy
 
 
 def for_inference(model: Any, *, differentiable: bool = False) -> Any:
