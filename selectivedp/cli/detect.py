@@ -68,7 +68,7 @@ def redact(
 
     If it is interrupted, run the same command again to continue.
     """
-    from selectivedp.records.columns import listed
+    from selectivedp.records.names import listed
     from selectivedp.redact import Fakes, Masks
     from selectivedp.redact.files import redact_file
 

@@ -2,6 +2,7 @@
 
 from selectivedp.records.columns import Columns
 from selectivedp.records.content import add_spans, join_turns, shift_spans, split_turns, with_tags
+from selectivedp.records.declared import Declared
 from selectivedp.records.load import Source, load_labelled, load_records, read_records
 from selectivedp.records.record import Record, Turn, Unit, group_units, unit_indices
 from selectivedp.records.rows import read_lines
@@ -9,15 +10,19 @@ from selectivedp.records.spans_file import attach_spans, spans_detector
 from selectivedp.records.split import split_units
 from selectivedp.records.store import Computed, stored
 from selectivedp.records.table import Cells, read_table
+from selectivedp.records.units import RepeatedIds, UnitSurvey
 
 __all__ = [
     "Cells",
     "Columns",
     "Computed",
+    "Declared",
     "Record",
+    "RepeatedIds",
     "Source",
     "Turn",
     "Unit",
+    "UnitSurvey",
     "add_spans",
     "attach_spans",
     "group_units",

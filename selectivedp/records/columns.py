@@ -3,25 +3,26 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from selectivedp.errors import InputError
 from selectivedp.records.content import (
-    add_spans,
     join_turns,
     parse_chat,
     parse_text,
     split_turns,
     with_row_spans,
 )
-from selectivedp.records.occurrences import find_values
+from selectivedp.records.id_columns import id_in, is_id_column
+from selectivedp.records.names import label_of, listed
 from selectivedp.records.record import Record
-from selectivedp.records.rows import Row, parse_json, plain
+from selectivedp.records.rows import Row, parse_json, plain, scalar_text
+
+NO_UNIT = "none"
 
 _LIST_OF_OBJECTS = re.compile(r"\s*\[\s*[{\]]")
-_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
 class Layout(NamedTuple):
@@ -33,6 +34,7 @@ class Layout(NamedTuple):
     secrets: tuple[int, ...] = ()
     second: int | None = None
     label: int | None = None
+    ids: tuple[int, ...] = ()  # columns that look like a unit column, where none was chosen
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Columns:
     """The columns that the user named. Their case, spaces and hyphens do not matter.
 
     If it `continues_chat`, the target goes on from a text's messages, and alone is learned.
+    The unit "none" says that each row is a unit: `unit` is then None, and `rows_are_units` is set.
     """
 
     text: str | None = None
@@ -50,10 +53,18 @@ class Columns:
     target: str | None = None
     label: str | None = None
     continues_chat: bool = False
+    rows_are_units: bool = False
 
     def __post_init__(self) -> None:
         if self.unit == "":
             raise InputError("the name of the unit column is empty")
+        if self.unit is not None and _is_no_unit(self.unit):
+            object.__setattr__(self, "unit", None)
+            object.__setattr__(self, "rows_are_units", True)
+
+    @property
+    def unit_is_chosen(self) -> bool:
+        return self.unit is not None or self.rows_are_units
 
     @classmethod
     def of(cls, text: str | None, unit: str | None, secrets: Iterable[str]) -> "Columns":
@@ -69,7 +80,8 @@ class Columns:
         others = filter(
             None, ("spans", self.unit, self.pair, self.target, self.label, *self.secrets)
         )
-        return self.is_text(name) or label_of(name) in map(label_of, others)
+        is_named = self.is_text(name) or label_of(name) in map(label_of, others)
+        return is_named or (not self.unit_is_chosen and is_id_column(name))
 
     def wanted_text(self) -> str:
         if self.text:
@@ -98,36 +110,30 @@ class Columns:
             record = with_row_spans(record, content, row.cells[layout.spans], row.place)
         if layout.second is not None:
             record = self._with_second(record, row, layout.second)
-        if layout.unit is not None:
-            record = replace(record, unit=unit_name(row.cells[layout.unit], row.place))
         if layout.label is not None:
             record = replace(record, label=unit_name(row.cells[layout.label], row.place, "label"))
-        if layout.secrets:
-            values = [
-                (value, label_of(row.names[index]))
-                for index in layout.secrets
-                for value in cell_values(row.cells[index])
-            ]
-            if cut := next((label for value, label in values if _ROUNDED.fullmatch(value)), None):
-                raise InputError(
-                    f"{row.place}: a spreadsheet has rounded the secret in {cut}, as in 1.2E+15, "
-                    "so it cannot be found in the text; save that column as text"
-                )
-            record = add_spans(record, find_values(record.text, values))
-        return record
+        if layout.unit is not None:
+            assert self.unit is not None
+            unit = unit_name(row.cells[layout.unit], row.place)
+            return replace(record, unit=unit, ids=((self.unit, unit),))
+        ids = tuple((row.names[at], value) for at in layout.ids if (value := id_in(row.cells[at])))
+        return replace(record, ids=ids) if ids else record
 
     def ready_made(self, record: Record, place: str) -> Record:
         """A record that a caller made has no columns, so it must bring all that they would give."""
         if named := self.secrets or (self.continues_chat and self.target and [self.target]):
             raise InputError(f"{place} is a Record, and so has no column {named[0]!r}")
-        if record.unit is not None:
-            return replace(record, unit=unit_name(record.unit, place))
-        if self.unit:
+        own_column = record.unit_column()
+        if self.unit and label_of(self.unit) != label_of(own_column or ""):
             raise InputError(
-                f"{place} is a Record with no unit, and so has no column {self.unit!r}; "
-                "give unit_column to load_records too"
+                f"{place} is a Record that was not grouped by {self.unit!r}; Records bring their "
+                "own units, so give unit_column to load_records"
             )
-        return record
+        if self.rows_are_units and own_column is None:
+            record = replace(record, ids=())
+        if record.unit is None:
+            return record
+        return replace(record, unit=unit_name(record.unit, place))
 
     def _with_second(self, first: Record, row: Row, at: int) -> Record:
         role = Record("user" if self.pair else "assistant")
@@ -143,16 +149,8 @@ class Columns:
         return replace(chat, turns=tuple(turns))
 
 
-@functools.lru_cache(maxsize=1024)
-def label_of(name: str) -> str:
-    """A column's name as a span label: " Order id" is ORDER_ID."""
-    return "_".join(re.split(r"[\s_-]+", unicodedata.normalize("NFKC", name).strip())).upper()
-
-
-def listed(names: Collection[str]) -> str:
-    """Column names for a message, but none that looks like data: JSON keys can be."""
-    shown = [repr(name) for name in names if re.fullmatch(r"[^\W\d][\w -]{0,29}", name)][:20]
-    return ", ".join(shown + ["..."] * (len(shown) < len(names))) or "none"
+def _is_no_unit(name: str) -> bool:
+    return label_of(name) == label_of(NO_UNIT)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -191,7 +189,11 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
     if label is not None and label in (*text, *secrets, second):
         raise InputError("labels are public, so their column cannot be a text or a secret column")
     spans = require("spans") if columns.needs_spans else find("spans")
-    return Layout(text, unit, spans, secrets, second, label)
+    if columns.rows_are_units and any(map(_is_no_unit, names)):
+        raise InputError(f"the unit {NO_UNIT!r} means no column, and one has that name; rename it")
+    others = (at for at in range(len(names)) if at not in (*text, second, label))
+    ids = () if columns.unit_is_chosen else tuple(at for at in others if is_id_column(names[at]))
+    return Layout(text, unit, spans, secrets, second, label, ids)
 
 
 def content_of(row: Row, at: int) -> Any:
@@ -204,32 +206,11 @@ def content_of(row: Row, at: int) -> Any:
     return content
 
 
-def _scalar_text(cell: Any) -> str:
-    """Spreadsheets and pandas turn 7 into 7.0 or " 7"; all are "7", and "007" is not."""
-    if isinstance(cell, bytes):
-        cell = cell.decode(errors="backslashreplace")
-    elif isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(cell).strip())
-
-
 def unit_name(cell: Any, place: str, what: str = "unit") -> str:
     """One spelling for all the ways in which a file can hold the same id."""
     cell = plain(cell)
     if isinstance(cell, dict | list | tuple):
         raise InputError(f"{place}: the {what} must be one name or number")
-    if cell is None or not (name := _scalar_text(cell)):
+    if cell is None or not (name := scalar_text(cell)):
         raise InputError(f"{place}: the {what} cell is empty; every record needs a {what}")
     return unicodedata.normalize("NFC", name)
-
-
-def cell_values(cell: Any) -> list[str]:
-    """The values in a cell, which may be a list or an object, as text."""
-    values, pending = [], [cell]
-    while pending:
-        cell = plain(pending.pop())
-        if isinstance(cell, dict | list | tuple):
-            pending += cell.values() if isinstance(cell, dict) else cell
-        elif cell is not None:
-            values.append(_scalar_text(cell))
-    return values

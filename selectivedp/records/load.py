@@ -2,19 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from io import IOBase
 from pathlib import Path
 from typing import Any
 
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
-from selectivedp.records.columns import Columns, label_of
-from selectivedp.records.content import check_size, checked_record
+from selectivedp.records.columns import Columns
+from selectivedp.records.content import add_spans, check_size, checked_record
+from selectivedp.records.declared import Declared, declared_in
 from selectivedp.records.formats import open_file
 from selectivedp.records.markup import is_marked, load_marked
+from selectivedp.records.names import label_of
+from selectivedp.records.occurrences import Values
 from selectivedp.records.record import Record
 from selectivedp.records.rows import Row
+from selectivedp.records.store import stored
 
 Source = StrPath | Iterable[Any]
 
@@ -28,7 +32,13 @@ def load_records(
 ) -> list[Record]:
     """One record for each row of a file, a list, a DataFrame or a `datasets.Dataset`, in order.
 
-    A row's own `spans` and the values of its secret columns are in `Record.spans`.
+    Args:
+        source: the data; docs/data.md lists the formats.
+        text_column: the column of text or of chat messages, if it is not `text` or `messages`.
+        unit_column: rows that share its value are one privacy unit; with "none", each row is one.
+        secret_columns: their values are marked wherever the text of the same unit has them.
+
+    Those marks, and a row's own `spans`, are in `Record.spans`.
     """
     return list(read_records(source, Columns.of(text_column, unit_column, secret_columns)))
 
@@ -41,30 +51,61 @@ def load_labelled(
     The source is a corrected file of `selectivedp label`, which brings its own units, or
     anything that `load_records` reads in which every row has `spans`.
     """
+    columns = Columns(text_column, unit_column, needs_spans=True)
     if isinstance(source, str | os.PathLike) and is_marked(path := Path(source).expanduser()):
         records = load_marked(path)
-        if unit_column and any(record.unit is None for record in records):
+        if columns.unit and any(record.unit is None for record in records):
             raise InputError(f"{path} names no units; make it with `label --unit {unit_column}`")
         return records
-    return list(read_records(source, Columns(text_column, unit_column, needs_spans=True)))
+    return list(read_records(source, columns))
 
 
 def read_records(source: Source, columns: Columns) -> Iterator[Record]:
     """Stream the records of a source; one that turns out to have no text is an error."""
+    if columns.unit and columns.secrets:
+        return _with_their_units_secrets(source, columns)
+    return (
+        add_spans(record, Values(secrets).find(record.text))
+        for record, secrets in _read(source, columns)
+    )
+
+
+def _with_their_units_secrets(source: Source, columns: Columns) -> Iterator[Record]:
+    """A unit's last row may declare a secret that its first mentions, so this takes two passes."""
+    declared = Declared()
+
+    def noted() -> Iterator[Record]:
+        for record, secrets in _read(source, columns):
+            assert record.unit is not None
+            declared.add(record.unit, secrets)
+            yield record
+
+    if isinstance(source, str | os.PathLike | Sized):  # it can be read again
+        for _ in noted():
+            pass
+        records = noted()
+    else:
+        records = (record for [record] in stored([record] for record in noted()))
+    yield from map(declared.marked, records)
+
+
+def _read(source: Source, columns: Columns) -> Iterator[tuple[Record, list[tuple[str, str]]]]:
+    """Each record, with the (value, label) of each secret that its row declares."""
     name = str(source) if isinstance(source, str | os.PathLike) else "the dataset"
     has_text = False
     unseen = {label_of(column): column for column in columns.secrets}  # a row may omit some
     for number, row in enumerate(rows_of(source, columns), 1):
         if isinstance(row, Record):
-            place = f"record {number}"
+            place, secrets = f"record {number}", []
             record = columns.ready_made(checked_record(row, place), place)
         else:
             place, record = row.place, columns.record(row)
+            secrets = declared_in(row, columns.layout(row).secrets) if columns.secrets else []
             for column in row.names if unseen else ():
                 unseen.pop(label_of(column), None)
         check_size(record, place)
         has_text = has_text or bool(record.text.strip())
-        yield record
+        yield record, secrets
     if not has_text:
         raise InputError(f"{name} has no records with text")
     if unseen:

@@ -1,7 +1,7 @@
 """Records, and the privacy units that they form."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from selectivedp.spans import Span
@@ -35,6 +35,10 @@ class Record:
     `spans` are sorted and disjoint, and in a chat each lies within one content, or within a role
     that is not one of `USUAL_ROLES`, since that may be a speaker's name. A pair of texts, or
     a source and its target, is a chat of two turns. `label` is a class, which is public.
+
+    Two fields tell where a record was read, and do not count in comparisons. `ids` has the row's
+    (column, value) for the unit column or, if none was chosen, for each column that looks like one.
+    `column` names the text column, if the row has several.
     """
 
     text: str
@@ -42,6 +46,12 @@ class Record:
     spans: tuple[Span, ...] = ()
     turns: tuple[Turn, ...] = ()
     label: str | None = None
+    ids: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    column: str | None = field(default=None, compare=False)
+
+    def unit_column(self) -> str | None:
+        """The column that `unit` was read from; None if a caller set it, or there is none."""
+        return next((column for column, value in self.ids if value == self.unit), None)
 
     def messages(self) -> list[dict[str, str]]:
         """The chat as a chat template takes it; empty for plain text."""

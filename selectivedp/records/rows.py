@@ -77,3 +77,12 @@ def plain(cell: Any) -> Any:
         cell = cell.tolist()
     missing = type(cell).__name__ in ("NAType", "NaTType")
     return None if missing or (isinstance(cell, float) and cell != cell) else cell
+
+
+def scalar_text(cell: Any) -> str:
+    """Spreadsheets and pandas turn 7 into 7.0 or " 7"; all are "7", and "007" is not."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="backslashreplace")
+    elif isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(cell).strip())

@@ -48,8 +48,8 @@ def stored(units: Iterable[Unit]) -> Sequence[Unit]:
     def unpacked(index: int) -> Unit:
         data = packed[index] if index < len(packed) else spill[index - len(packed)]
         return [
-            Record(text, unit, tuple(map(Span._make, spans)), tuple(map(Turn._make, turns)), label)
-            for text, unit, spans, turns, label in marshal.loads(data)
+            Record(text, unit, tuple(map(Span._make, spans)), tuple(map(Turn._make, turns)), *rest)
+            for text, unit, spans, turns, *rest in marshal.loads(data)
         ]
 
     return Computed(len(packed) + len(spill), unpacked)
@@ -59,8 +59,10 @@ def _fields(record: Record) -> tuple[Any, ...]:
     """As built-in types, since marshal takes a NumPy scalar for bytes."""
     spans = [(int(start), int(end), str(label)) for start, end, label in record.spans]
     turns = [(str(r), int(a), int(b), str(tag), bool(on)) for r, a, b, tag, on in record.turns]
-    unit, label = (None if name is None else str(name) for name in (record.unit, record.label))
-    return str(record.text), unit, spans, turns, label
+    names = record.unit, record.label, record.column
+    unit, label, column = (None if name is None else str(name) for name in names)
+    ids = tuple((str(name), str(value)) for name, value in record.ids)
+    return str(record.text), unit, spans, turns, label, ids, column
 
 
 class _Spill:

@@ -3,14 +3,17 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from selectivedp.errors import InputError
-from selectivedp.records.columns import Columns, label_of, listed, unit_name
+from selectivedp.records.columns import Columns, unit_name
 from selectivedp.records.content import check_size, parse_chat, parse_text, with_row_spans
+from selectivedp.records.declared import declared_in
+from selectivedp.records.id_columns import id_in, is_id_column
 from selectivedp.records.load import Source, rows_of
+from selectivedp.records.names import label_of, listed
 from selectivedp.records.record import Record
 from selectivedp.records.rows import Row, parse_json, plain
 
@@ -38,7 +41,7 @@ class Cells:
     """
 
     def __init__(self, row: Row) -> None:
-        self.place, self.names = row.place, row.names
+        self.place, self.names, self._row = row.place, row.names, row
         self._cells: dict[str, list[Any]] = {}
         for name, cell in zip(row.names, row.cells, strict=False):
             self._cells.setdefault(label_of(name), []).append(cell)
@@ -91,6 +94,17 @@ class Cells:
             raise InputError(f"{self.place}: {name} must be a list of messages")
         chat = check_size(parse_chat(messages, self.place), self.place)
         return with_row_spans(chat, messages, self.get("spans"), self.place)
+
+    def ids(self) -> tuple[tuple[str, str], ...]:
+        """The (column, id) of each cell that looks like a person's or a conversation's id."""
+        cells = zip(self.names, self._row.cells, strict=False)
+        return tuple((n, value) for n, cell in cells if is_id_column(n) and (value := id_in(cell)))
+
+    def secrets(self, names: Iterable[str]) -> list[tuple[str, str]]:
+        """The (value, label) of each secret in those of these columns that the row has."""
+        wanted = set(map(label_of, names))
+        positions = [at for at, name in enumerate(self.names) if label_of(name) in wanted]
+        return declared_in(self._row, positions)
 
     def _required(self, name: str) -> Any:
         if name not in self:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from selectivedp.records import Record
-from selectivedp.records.columns import Layout, cell_values, content_of, label_of
+from selectivedp.records.columns import Layout, content_of
+from selectivedp.records.declared import cell_values
+from selectivedp.records.names import label_of
 from selectivedp.records.rows import Row
 from selectivedp.records.spans_file import span_objects
 from selectivedp.redact.view import mask, replace_spans

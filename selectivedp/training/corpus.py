@@ -4,7 +4,6 @@ import hashlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from selectivedp.records import (
     Record,
     Source,
     Unit,
+    UnitSurvey,
     attach_spans,
     load_labelled,
     read_records,
@@ -28,6 +28,8 @@ from selectivedp.records import (
 from selectivedp.training.options import Options
 
 _BLOCK = 512  # units that a process works on at a time
+_COPIED_SHARE = 0.9  # of evaluation texts that are training texts, from which it may be a copy
+_IS_TRAINING_DATA = "the evaluation data is the training data, or part of it; hold out a share"
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,20 @@ class Corpus:
 def load_corpus(
     train: Source, evaluation: Source | None, columns: Columns, options: Options
 ) -> Corpus:
-    """Read and split the data. Nothing is detected yet."""
+    """Read and split the data. Nothing is detected yet.
+
+    Training data in which an id repeats is refused until a unit column, or "none", is chosen.
+    `Corpus.unit_column` is taken from the records, and never from what was asked for.
+    """
     if evaluation is not None and options.holdout:
         raise InputError("give either evaluation data or a share to hold out, not both")
-    if isinstance(train, str | PathLike) and str(train) == str(evaluation):
-        raise InputError("the evaluation data is the training data; hold out a share instead")
+    if evaluation is train:
+        raise InputError(_IS_TRAINING_DATA)
     if evaluation is not None and options.audit and options.spans is not None:
         raise InputError("spans cover only the training data; for an audit, hold out a share of it")
-    if columns.unit and isinstance(train, Sequence) and any(isinstance(r, Record) for r in train):
-        raise InputError("Records bring their own units; give unit_column only to load_records")
-    records = _stored(read_records(train, columns))
+    survey = UnitSurvey()
+    records = _stored(survey.watch(read_records(train, columns)))
+    survey.require_choice()
     if options.spans is not None:
         records = _stored(attach_spans(records, options.spans))
     subset, unseen, labelled = _stored([]), _stored([]), []
@@ -69,9 +75,11 @@ def load_corpus(
         unseen = _stored(read_records(evaluation, columns))
     elif evaluation is not None:
         unseen = read_unseen(evaluation, columns)
+    if evaluation is not None and _is_copied(unseen, records):
+        raise InputError(_IS_TRAINING_DATA)
     if options.labelled_sample is not None:
         sample = options.labelled_sample
-        labelled = load_labelled(sample, text_column=columns.text, unit_column=columns.unit)
+        labelled = load_labelled(sample, text_column=columns.text, unit_column=options.unit_column)
     groups = unit_indices(records)
     kept = _without(groups, records, labelled) if labelled else groups
     trained, held_out = split_units(kept, options.holdout, options.seed)
@@ -81,7 +89,7 @@ def load_corpus(
         subset=as_units(subset),
         labelled=labelled,
         left_out=len(groups) - len(kept),
-        unit_column=columns.unit or ("unit" if len(groups) < len(records) else None),
+        unit_column=survey.column() or ("unit" if len(groups) < len(records) else None),
         sources={"training data": records, "evaluation data": unseen, "screened data": subset},
     )
 
@@ -166,6 +174,23 @@ def secrets_notice(units: Iterable[Unit], expected: bool) -> str | None:
 def _stored(records: Iterable[Record]) -> Sequence[Record]:
     singles = stored([record] for record in records)
     return Computed(len(singles), lambda index: singles[index][0])
+
+
+def _is_copied(unseen: Sequence[Record], training: Sequence[Record]) -> bool:
+    """Whether the evaluation texts come from the training data, in any order or format.
+
+    Stock phrases are in both by chance. A text that training has only once is not.
+    """
+    ours, theirs = _sorted_hashes(unseen), _sorted_hashes(training)
+    if np.array_equal(ours, theirs):
+        return True
+    copies = np.searchsorted(theirs, ours, "right") - np.searchsorted(theirs, ours, "left")
+    return bool(np.mean(copies > 0) >= _COPIED_SHARE and np.mean(copies == 1) > 0.5)
+
+
+def _sorted_hashes(records: Iterable[Record]) -> np.ndarray:
+    texts = (" ".join(record.text.split()) for record in records)
+    return np.sort(np.fromiter(map(hash, filter(None, texts)), np.int64))
 
 
 def _without(

@@ -1,12 +1,20 @@
 """Conversations from rows of chat messages."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from selectivedp import InputError, Span
-from selectivedp.records import Cells, Record, add_spans, shift_spans, split_turns
+from selectivedp.records import (
+    Cells,
+    Columns,
+    Declared,
+    Record,
+    add_spans,
+    shift_spans,
+    split_turns,
+)
 from selectivedp.redact import Fakes
 from selectivedp_dialog.data.conversation import (
     BOT,
@@ -38,22 +46,40 @@ class Piece(NamedTuple):
     guideline: str | None = None
 
 
-def from_chats(rows: Iterable[Cells]) -> Iterator[Conversation]:
-    """A conversation for each row. Rows with one `id` are one privacy unit."""
+def from_chats(rows: Iterable[Cells], columns: Columns) -> list[Conversation]:
+    """A conversation for each row, with the secrets that its unit declares marked.
+
+    Rows that share the unit column or, without one, an `id`, are one privacy unit.
+    """
+    found, declared, absent = [], Declared(), list(columns.secrets)
     for number, row in enumerate(rows, 1):
-        chat = row.chat("messages")
-        if len(chat.turns) > MAX_MESSAGES:
-            raise InputError(f"{row.place}: over the limit of {MAX_MESSAGES:,} messages")
-        pairs = enumerate(zip(row.nested("messages"), split_turns(chat), strict=True), 1)
-        pieces = [
-            _piece(Cells.of(f"{row.place}, message {n}", fields), speaker.text, content)
-            for n, (fields, (speaker, content)) in pairs
-        ]
-        if any(piece.strategy for piece in pieces):
-            pieces = [piece._replace(strategy=piece.strategy or NO_STRATEGY) for piece in pieces]
-        name = f"id {row.name('id')}" if row.get("id") is not None else f"row {number}"
-        traits = read_traits(Cells.of(row.place, row.nested("traits") or {}))
-        yield replace(assembled(name, pieces), traits=traits, donation=row.number("donation"))
+        if columns.unit:
+            unit = row.name(columns.unit)
+        else:
+            unit = f"row {number}" if row.get("id") is None else f"id {row.name('id')}"
+        conversation = _conversation(row, unit)
+        ids = () if columns.unit_is_chosen else row.ids()
+        found.append(replace(conversation, ids=ids))
+        declared.add(unit, row.secrets(columns.secrets))
+        absent = [name for name in absent if name not in row]
+    if absent:
+        raise InputError(f"the conversations have no column {absent[0]!r}")
+    return [replace(each, chat=declared.marked(each.chat)) for each in found]
+
+
+def _conversation(row: Cells, unit: str) -> Conversation:
+    chat = row.chat("messages")
+    if len(chat.turns) > MAX_MESSAGES:
+        raise InputError(f"{row.place}: over the limit of {MAX_MESSAGES:,} messages")
+    pairs = enumerate(zip(row.nested("messages"), split_turns(chat), strict=True), 1)
+    pieces = [
+        _piece(Cells.of(f"{row.place}, message {n}", fields), speaker.text, content)
+        for n, (fields, (speaker, content)) in pairs
+    ]
+    if any(piece.strategy for piece in pieces):
+        pieces = [piece._replace(strategy=piece.strategy or NO_STRATEGY) for piece in pieces]
+    traits = read_traits(Cells.of(row.place, row.nested("traits") or {}))
+    return replace(assembled(unit, pieces), traits=traits, donation=row.number("donation"))
 
 
 def assembled(name: str, pieces: Iterable[Piece]) -> Conversation:

@@ -40,6 +40,7 @@ class Conversation:
 
     `ratings` (1 to 5), `feedback`, `corrections` and `guidelines` are of the bot's turns, by index.
     `traits` and `donation` are the user's. `public_phrases` are known to be no secret.
+    `ids` has the (column, value) of what looks like a person's id, if no unit column was chosen.
     """
 
     chat: Record
@@ -51,6 +52,7 @@ class Conversation:
     traits: Mapping[str, float] = field(default_factory=dict)
     donation: float | None = None
     public_phrases: tuple[str, ...] = ()
+    ids: tuple[tuple[str, str], ...] = ()
 
     def messages(self) -> list[Message]:
         text = self.chat.text

@@ -2,12 +2,21 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from selectivedp import InputError
-from selectivedp.records import Cells, Source, read_table, split_units, unit_indices
+from selectivedp.records import (
+    Cells,
+    Columns,
+    RepeatedIds,
+    Source,
+    read_table,
+    split_units,
+    unit_indices,
+)
 from selectivedp.versioned import check_format
 from selectivedp_dialog.data import persuasion_for_good
 from selectivedp_dialog.data.chats import from_chats
@@ -17,20 +26,32 @@ from selectivedp_dialog.storage import Settings
 FEEDBACK_FORMAT = 1
 
 
-def load_conversations(source: Source) -> list[Conversation]:
-    """Read chats with `messages`, PersuasionForGood's files or folder, or a feedback folder."""
+def load_conversations(
+    source: Source, *, unit_column: str | None = None, secret_columns: Iterable[str] = ()
+) -> list[Conversation]:
+    """Read chats with `messages`, PersuasionForGood's files or folder, or a feedback folder.
+
+    Args:
+        source: a path, or rows in any form that `load_records` takes.
+        unit_column: chats that share its value are one privacy unit; "none" leaves that to `id`.
+        secret_columns: their values are marked wherever a message of the same unit has them.
+    """
+    columns = Columns.of(None, unit_column, secret_columns)
     if isinstance(source, list) and source and isinstance(source[0], Conversation):
-        return source
+        _require_no_columns(columns)
+        return [replace(each, ids=()) for each in source] if columns.rows_are_units else source
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+        _require_no_columns(columns)
         found = persuasion_for_good.from_folder(Path(source)) or _feedback(Path(source))
     else:
         rows = read_table(source, "messages", "Unit")
         first = next(rows)
         if "B2" in first and "messages" not in first:
+            _require_no_columns(columns)
             found = list(persuasion_for_good.from_rows(chain([first], rows)).values())
         else:
-            found = list(from_chats(chain([first], rows)))
+            found = from_chats(chain([first], rows), columns)
     if not any(conversation.bot_turns() for conversation in found):
         name = source if is_path else "the dataset"
         raise InputError(f"{name} has no message with the role {BOT!r}")
@@ -44,7 +65,22 @@ def count_units(conversations: Sequence[Conversation]) -> int:
 def split(
     conversations: Sequence[Conversation], holdout: float, seed: int
 ) -> tuple[list[Conversation], list[Conversation]]:
-    """Those to train on and those held out, by unit."""
+    """Those to train on and those held out, by unit.
+
+    An id that is in several units is refused, unless the unit was chosen.
+    """
+    repeated = RepeatedIds()
+    for _, pair in {(each.chat.unit, pair) for each in conversations for pair in each.ids}:
+        repeated.add([pair])
+    repeated.refuse(
+        "name that column `id` to protect those rows together, or remove it to protect each alone"
+    )
+    return _split(conversations, holdout, seed)
+
+
+def _split(
+    conversations: Sequence[Conversation], holdout: float, seed: int
+) -> tuple[list[Conversation], list[Conversation]]:
     groups = unit_indices(conversation.chat for conversation in conversations)
     kept, unseen = (
         [conversations[index] for group in side for index in group]
@@ -58,7 +94,8 @@ def as_in_training(
 ) -> tuple[list[Conversation], list[Conversation]]:
     """`split` as a bot's training did. A corpus of another size is another, and is kept whole."""
     corpus = load_conversations(source)
-    return split(corpus, settings.holdout * (count_units(corpus) == settings.units), settings.seed)
+    holdout = settings.holdout if count_units(corpus) == settings.units else 0
+    return _split(corpus, holdout, settings.seed)
 
 
 def to_learn_from(source: Source, settings: Settings) -> list[Conversation]:
@@ -67,6 +104,11 @@ def to_learn_from(source: Source, settings: Settings) -> list[Conversation]:
     if unseen:
         print(f"{len(unseen):,} conversations stay held out, as in training.", file=sys.stderr)
     return kept
+
+
+def _require_no_columns(columns: Columns) -> None:
+    if columns.unit or columns.secrets:
+        raise InputError("unit and secret columns apply only to rows of chat messages")
 
 
 def _feedback(folder: Path) -> list[Conversation]:
@@ -80,4 +122,4 @@ def _feedback(folder: Path) -> list[Conversation]:
             f"{folder} holds neither full_dialog.csv, 300_dialog.csv nor collected feedback; "
             "name a file"
         )
-    return list(from_chats(rows))
+    return from_chats(rows, Columns())

@@ -260,7 +260,7 @@ def test_the_report_names_only_a_unit_column_that_made_the_units(make_trainer):
     with pytest.raises(InputError, match="unit column is empty"):
         make_trainer(rows, unit_column="")
     privacy = make_trainer(by_chat, method="dpsgd").train().privacy
-    assert (privacy.units, privacy.unit_column) == (5, "unit")
+    assert (privacy.units, privacy.unit_column) == (5, "chat")
 
 
 @pytest.mark.parametrize("option", [{"secret_columns": ["name"]}, {"target_column": "name"}])
