@@ -1,7 +1,7 @@
 """Sorting a batch by length and cutting it into micro-batches with little padding."""
 
-from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from torch import Tensor
@@ -29,14 +29,34 @@ class Pass(NamedTuple):
     units: int
 
 
-def micro_batches(units: list[list[Row]], budget: int) -> Iterator[list[list[Row]]]:
+RowKind = Callable[[Row], Hashable]
+"""Rows of different kinds never share a pass. Ordinary rows have the kind None."""
+
+
+def same_kind(row: Row) -> None:
+    """Any rows may be padded to each other."""
+
+
+def exact_shape(row: Row) -> tuple[int, int]:
+    """No row is padded."""
+    return len(row.inputs), len(row.targets)
+
+
+def micro_batches(
+    units: list[list[Row]], budget: int, kind: RowKind = same_kind
+) -> Iterator[list[list[Row]]]:
     """Groups of similar units within `budget` padded tokens; a larger unit is left alone."""
     units = sorted(filter(None, units), key=lambda unit: (len(unit), tokens(unit)), reverse=True)
-    shapes = [[row.size for row in unit] for unit in units]
-    return (units[group] for group in _groups(shapes, budget))
+    by_kinds: dict[Hashable, list[list[Row]]] = {}
+    for unit in units:
+        kinds = tuple(map(kind, unit))
+        by_kinds.setdefault(kinds if any(kinds) else None, []).append(unit)
+    for alike in by_kinds.values():
+        shapes = [[row.size for row in unit] for unit in alike]
+        yield from (alike[group] for group in _groups(shapes, budget))
 
 
-def passes(units: list[list[Row]], budget: int) -> Iterator[Pass]:
+def passes(units: list[list[Row]], budget: int, kind: RowKind = same_kind) -> Iterator[Pass]:
     """Lay a micro-batch out as rectangles: the units' longest rows together, then the next.
 
     A unit that has run out of rows repeats its shortest, with nothing to predict.
@@ -46,9 +66,17 @@ def passes(units: list[list[Row]], budget: int) -> Iterator[Pass]:
         [row or blank for row, blank in zip(slot, blanks, strict=True)]
         for slot in zip_longest(*units)
     ]
-    widths = [[max(row.size for row in slot)] * len(units) for slot in slots]
-    for group in _groups(widths, budget):
-        yield Pass([row for unit in zip(*slots[group], strict=True) for row in unit], len(units))
+    for _, run in groupby(slots, lambda slot: kind(slot[0])):
+        alike = list(run)
+        widths = [[max(row.size for row in slot)] * len(units) for slot in alike]
+        for group in _groups(widths, budget):
+            rows = [row for unit in zip(*alike[group], strict=True) for row in unit]
+            yield Pass(rows, len(units))
+
+
+def positions(rows: Sequence[Row]) -> int:
+    """The most tokens of these rows that any one layer sees, without padding."""
+    return sum(max(len(row.inputs), len(row.targets)) for row in rows)
 
 
 def tokens(rows: Sequence[Row]) -> int:

@@ -20,6 +20,8 @@ Examples = Sequence[Mapping[str, Any]]
 class Causal:
     """A language model: each token predicts the next, and none attends to the padding after it."""
 
+    masks_padding = False
+
     def __init__(self, model: Any) -> None:
         self.model = model
         self.device = next(model.parameters()).device
@@ -92,6 +94,8 @@ class Causal:
 class Seq2Seq(Causal):
     """An encoder reads `input_ids`, and a decoder writes `labels`."""
 
+    masks_padding = True
+
     def made_up(self, ids: list[int]) -> Row:
         return Row(ids, ids[1:], 2 * len(ids))
 
@@ -117,6 +121,8 @@ class Seq2Seq(Causal):
 
 class Classifier(Causal):
     """One class for a whole example."""
+
+    masks_padding = True
 
     def made_up(self, ids: list[int]) -> Row:
         config: Any = getattr(self.model, "config", None)

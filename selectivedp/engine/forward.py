@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 # cuDNN attention plans anew for each shape, and every micro-batch has its own.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+SHORT_ROW = 256  # tokens
 
 Context = AbstractContextManager[Any]
 
@@ -28,7 +29,7 @@ def swapped(owner: object, name: str, value: object) -> Iterator[None]:
 
 def attention_kernels(device: torch.device, dtype: torch.dtype | None, width: int) -> Context:
     """A CPU's fused bfloat16 attention is several times slower than products on short rows."""
-    short = device.type == "cpu" and dtype is not None and width <= 256
+    short = device.type == "cpu" and dtype is not None and width <= SHORT_ROW
     return sdpa_kernel([SDPBackend.MATH] if short else _ATTENTION)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,10 +11,13 @@ from torch import Tensor, nn
 
 from selectivedp.engine.batching import Row, micro_batches
 from selectivedp.engine.calls import Examples
+from selectivedp.engine.clipping import clip_factors
 from selectivedp.engine.forward import checkpointing_layers, swapped, tuned
+from selectivedp.engine.invariance import true_float32
 from selectivedp.engine.probe import probe
 from selectivedp.engine.randomness import Entropy
-from selectivedp.engine.step import Step, Totals, clip_factors
+from selectivedp.engine.step import Step, Totals
+from selectivedp.engine.summing import widened
 from selectivedp.errors import InputError, SelectiveDPError
 from selectivedp.processes import Processes
 
@@ -37,7 +40,7 @@ class Privacy:
 
     def clipped(self, rows: Tensor) -> Tensor:
         """Each row scaled down to `max_grad_norm` if it is longer, with non-finite values as 0."""
-        rows = rows.nan_to_num(0, 0, 0)
+        rows = widened(rows).nan_to_num(0, 0, 0)
         return rows.mul_(clip_factors(rows.double().square().sum(1), self.max_grad_norm)[:, None])
 
     def add_noise(self, tensors: Iterable[Tensor]) -> None:
@@ -73,6 +76,7 @@ class Engine:
     ) -> None:
         self.model, self.processes = model, processes
         self._frozen, self._dtype = set(frozen), torch.bfloat16 if bf16 else None
+        self._half_precision = bf16 or any(p.dtype.itemsize < 4 for p in model.parameters())
         self._checkpointing = checkpointing_layers(model)
         with self._prepared():
             self.parameters: dict[str, Tensor] = {
@@ -88,8 +92,13 @@ class Engine:
     ) -> dict[str, Tensor]:
         """(sum of the units' clipped gradients + noise) / divisor, by parameter name.
 
-        Adding or removing a unit moves the sum by at most `max_grad_norm`. With no `privacy`
-        it is the plain sum.
+        Args:
+            units: the batch; each unit is a list of examples, as for `clipped_gradient_sum`.
+            divisor: the expected batch size.
+            privacy: the clip norm and the noise. With None, the result is the plain sum.
+
+        Adding or removing a unit moves the sum by at most `max_grad_norm`, to within the float32
+        rounding that docs/engine.md states. A unit whose own gradient is not finite counts as zero.
         """
         while (totals := self._summed(units, privacy)) is None:
             self._budget //= 2
@@ -120,7 +129,7 @@ class Engine:
             for each in examples
         ]
         order = sorted(range(len(rows)), key=lambda index: -rows[index].size)
-        with self._step() as step:
+        with self._step(private=True) as step:
             states = step.final_states([rows[index] for index in order])
         states = privacy.clipped(states[torch.tensor(order).argsort()])
         privacy.add_noise([states])
@@ -130,12 +139,12 @@ class Engine:
         """The sum of the units' gradients. None if memory ran out: nothing has left, so retry."""
         rows, totals = self._findings.call.rows, Totals()
         try:
-            with self._step() as step:
+            with self._step(private=privacy is not None) as step:
                 if privacy is None:
                     step.add_plain(rows([example for unit in units for example in unit]), totals)
                     return totals
                 budget = 1 if self.slow_parameters else self._budget
-                for group in micro_batches([rows(unit) for unit in units], budget):
+                for group in micro_batches([rows(unit) for unit in units], budget, step.row_kind):
                     step.add_clipped(group, privacy.max_grad_norm, totals)
         except (RuntimeError, MemoryError) as error:
             full = isinstance(error, torch.OutOfMemoryError | MemoryError)
@@ -157,11 +166,24 @@ class Engine:
             yield
 
     @contextmanager
-    def _step(self) -> Iterator[Step]:
-        with self._prepared(), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+    def _step(self, private: bool = False) -> Iterator[Step]:
+        with (
+            self._prepared(),
+            torch.no_grad(),
+            torch.autocast(self.device.type, enabled=False),
+            true_float32() if private else nullcontext(),
+        ):
             parameters, weights = list(self.parameters.values()), self._weights
+            invariant = private and self._half_precision
             try:
-                yield Step(self._findings, parameters, self._checkpointing, weights, self._budget)
+                yield Step(
+                    self._findings,
+                    parameters,
+                    self._checkpointing,
+                    weights,
+                    self._budget,
+                    invariant,
+                )
             finally:
                 weights.end_step()
 

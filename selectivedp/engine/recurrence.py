@@ -75,7 +75,8 @@ def rule(fused: Any, linear: Callable[..., Any], tape: "Tape", *args: Any) -> An
         start = [states.take(part) for part in start]
     lengths = states.lengths if states else None
     rows = x if batch_first else x.transpose(0, 1)
-    if (tape.units == 1 and lengths is None) or not tape.applies(rows.shape[:-1], *weights):
+    may_fuse = tape.units == 1 and lengths is None and not tape.invariant
+    if may_fuse or not tape.applies(rows.shape[:-1], *weights):
         with torch.autocast(x.device.type, enabled=False):
             first = [part.to(weights[0].dtype) for part in start]
             return fused(x.to(first[0].dtype), first if is_lstm else first[0], weights, *settings)

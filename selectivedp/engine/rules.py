@@ -1,4 +1,4 @@
-"""One small rule for each operation that can use a parameter. None means that it does not apply."""
+"""One small rule for each operation that the engine takes over. None means it does not apply."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import Parameter
 from torch.nn import functional as F
 
-from selectivedp.engine import recurrence
+from selectivedp.engine import invariance, recurrence
 from selectivedp.engine.matmul import product
 from selectivedp.engine.unit_gradients import Outer, time_sum
 from selectivedp.errors import UnsupportedModelError
@@ -102,7 +102,7 @@ def _unsqueeze(tape: "Tape", input: Tensor, *dims: Any, **options: Any) -> Tenso
         return None
 
     def formed(grad: Tensor) -> Tensor:
-        by_pair = grad.view(tape.units, -1, len(input), ids.numel()).sum(1)
+        by_pair = time_sum(grad.view(tape.units, -1, len(input), ids.numel()))
         total = by_pair.new_zeros(tape.units, *weight.T.shape)
         return total.index_add_(2, ids.flatten(), by_pair).mT
 
@@ -163,6 +163,8 @@ RULES: dict[Any, Callable[..., Any]] = {
     torch.mul: _mul,
     Tensor.mul: _mul,
     Tensor.__mul__: _mul,
+    F.scaled_dot_product_attention: invariance.attention,
+    F.softmax: invariance.softmax,
     torch.lstm: partial(recurrence.rule, torch.lstm, _matmul),
     torch.gru: partial(recurrence.rule, torch.gru, _matmul),
 }

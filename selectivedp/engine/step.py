@@ -1,19 +1,32 @@
 """Forward and backward passes at one step's weights."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from selectivedp.engine.batching import IGNORED, Pass, Row, passes, tokens
-from selectivedp.engine.forward import attention_kernels, checkpointed
+from selectivedp.engine.batching import (
+    IGNORED,
+    Pass,
+    Row,
+    RowKind,
+    exact_shape,
+    micro_batches,
+    passes,
+    positions,
+    same_kind,
+    tokens,
+)
+from selectivedp.engine.clipping import add_clipped_pieces
+from selectivedp.engine.forward import Context, attention_kernels, checkpointed
 from selectivedp.engine.head import Head, scored
+from selectivedp.engine.invariance import cpu_attention_kind, unsplit_products
 from selectivedp.engine.probe import Findings
 from selectivedp.engine.recurrence import States, state_size, unfit_for_states
 from selectivedp.engine.tape import Tape, Weights
-from selectivedp.engine.unit_gradients import Pieces, UnitGradients, add_piece
+from selectivedp.engine.unit_gradients import Pieces, add_piece
 
 
 class Totals(dict[Tensor, Tensor]):
@@ -26,7 +39,7 @@ class Totals(dict[Tensor, Tensor]):
 
 
 class Step:
-    """Adds gradients to totals."""
+    """Adds gradients to totals. If `invariant`, no unit changes how another is rounded."""
 
     def __init__(
         self,
@@ -35,15 +48,18 @@ class Step:
         checkpointing: list[nn.Module],
         weights: Weights,
         budget: int,
+        invariant: bool,
     ) -> None:
         self._call, self._parameters, self._budget = findings.call, parameters, budget
-        self._checkpointing = checkpointing
+        self._checkpointing, self._invariant = checkpointing, invariant
+        on_cpu = self._call.device.type == "cpu"
+        self.row_kind: RowKind = cpu_attention_kind if invariant and on_cpu else same_kind
         self._weights, layer = weights, findings.head
         self._head = None if layer is None else Head(layer, weights[layer.weight], findings.offset)
 
-    def add_plain(self, rows: list[Row], totals: Totals) -> None:
+    def add_plain(self, rows: list[Row], totals: Totals, kind: RowKind = same_kind) -> None:
         """Add the rows' unclipped gradient."""
-        for batch in passes([rows], self._budget):
+        for batch in passes([rows], self._budget, kind):
             pieces: Pieces = {}
             self._backward(batch, pieces)
             for parameter in list(pieces):
@@ -51,27 +67,18 @@ class Step:
                     add_piece(totals[parameter], piece)
 
     def add_clipped(self, units: list[list[Row]], max_norm: float, totals: Totals) -> None:
-        """Add each unit's gradient, scaled down to `max_norm` if it is longer."""
-        pieces: Pieces = {}
-        if tokens(units[0]) > self._budget:  # alone, and too long to hold at once
-            unit = Totals()
-            self.add_plain(units[0], unit)
-            pieces = {parameter: [gradient[None]] for parameter, gradient in unit.items()}
-        elif not all(self._backward(batch, pieces) for batch in passes(units, self._budget)):
-            pieces.clear()
-            for single in units:
-                self.add_clipped([single], max_norm, totals)
-        if not pieces:
-            return
-        gradients = {p: UnitGradients(p.shape, pieces.pop(p)) for p in list(pieces)}
-        squares = torch.stack([each.squared_norms() for each in gradients.values()]).sum(0)
-        factors, finite = clip_factors(squares, max_norm), squares.isfinite()
-        if not finite.all():
-            factors = factors[finite]
-            for each in gradients.values():
-                each.keep(finite)
-        for parameter in list(gradients):
-            gradients.pop(parameter).add_to(totals[parameter], factors)
+        """Add each unit's gradient, scaled down to `max_norm` if it is longer.
+
+        Padding or a neighbour can make a sound unit's gradient non-finite, since zero times
+        infinity is NaN. So such a unit is tried again without padding, and then alone. Only if it
+        is still not finite does it count as zero.
+        """
+        suspects = self._add_finite(units, max_norm, totals, self.row_kind)
+        for unpadded in micro_batches(suspects, self._budget, exact_shape):
+            remaining = self._add_finite(unpadded, max_norm, totals, exact_shape)
+            if len(unpadded) > 1:
+                for unit in remaining:
+                    self._add_finite([unit], max_norm, totals, exact_shape)
 
     def score(self, rows: list[Row]) -> Tensor:
         """The rows' summed cross-entropy, their targets, and how many of those are likeliest."""
@@ -90,11 +97,42 @@ class Step:
         for batch in passes([rows], self._budget):
             lengths = torch.tensor([row.size for row in batch.rows], device=self._call.device)
             states = States(self._initial_states(batch.rows), lengths)
-            self._forward(batch, states)
+            with self._products():
+                self._forward(batch, states)
             if sum(part.shape[1] for part in states.final) != states.initial.shape[1]:
                 raise unfit_for_states()
             ends.append(torch.cat(states.final, 1))
         return torch.cat(ends)
+
+    def _add_finite(
+        self, units: list[list[Row]], max_norm: float, totals: Totals, kind: RowKind
+    ) -> list[list[Row]]:
+        """Add the clipped gradients that are finite, and return the other units."""
+        pieces = self._unit_pieces(units, kind)
+        if pieces is None:
+            return [
+                left for unit in units for left in self._add_finite([unit], max_norm, totals, kind)
+            ]
+        if not pieces:
+            return []
+        lengths = [positions(unit) for unit in units] if self._invariant else None
+        return [units[index] for index in add_clipped_pieces(pieces, max_norm, totals, lengths)]
+
+    def _unit_pieces(self, units: list[list[Row]], kind: RowKind) -> Pieces | None:
+        """The pieces of each unit's gradient. None if the units must go singly."""
+        if tokens(units[0]) > self._budget:  # alone, and too long to hold at once
+            unit = Totals()
+            self.add_plain(units[0], unit, kind)
+            return {parameter: [gradient[None]] for parameter, gradient in unit.items()}
+        pieces: Pieces = {}
+        with self._products():
+            by_unit = all(
+                self._backward(batch, pieces) for batch in passes(units, self._budget, kind)
+            )
+        return pieces if by_unit else None
+
+    def _products(self) -> Context:
+        return unsplit_products(self._call.device) if self._invariant else nullcontext()
 
     def _initial_states(self, rows: list[Row]) -> Tensor:
         zero = self._parameters[0].new_zeros(state_size(self._call.model))
@@ -104,7 +142,15 @@ class Step:
         """The output is the fused head's input if there is one, else the logits."""
         if states is None and any(row.state is not None for row in batch.rows):
             states = States(self._initial_states(batch.rows))
-        tape, dtype = Tape(self._weights, len(batch.rows), batch.units, states), self._weights.dtype
+        tape = Tape(
+            self._weights,
+            len(batch.rows),
+            batch.units,
+            states,
+            self._invariant,
+            self._call.masks_padding,
+        )
+        dtype = self._weights.dtype
 
         @contextmanager
         def replay() -> Iterator[None]:
@@ -129,10 +175,6 @@ class Step:
         for parameter, summed in rest.items():
             pieces.setdefault(parameter, []).append(summed.to_dense()[None])
         return batch.units == 1 or not rest
-
-
-def clip_factors(squared_norms: Tensor, max_norm: float) -> Tensor:
-    return (max_norm / squared_norms.clamp_min(0).sqrt()).clamp_max(1)
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:

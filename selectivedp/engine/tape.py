@@ -57,13 +57,24 @@ class Weights:
 
 
 class Tape(TorchFunctionMode):
-    """Records one forward pass over `rows` rows that belong to `units` units."""
+    """Records one forward pass over `rows` rows that belong to `units` units.
+
+    If `invariant`, each row is rounded as it would be in any other pass. `masks_padding` says that
+    the model is told which tokens are padding.
+    """
 
     def __init__(
-        self, weights: Weights, rows: int, units: int, states: States | None = None
+        self,
+        weights: Weights,
+        rows: int,
+        units: int,
+        states: States | None = None,
+        invariant: bool = False,
+        masks_padding: bool = False,
     ) -> None:
         super().__init__()
         self.weights, self.rows, self.units, self.states = weights, rows, units, states
+        self.invariant, self.masks_padding = invariant, masks_padding
         self.position_bias: tuple[Tensor, Tensor, Tensor] | None = None  # values, ids, weight
         self._anchor, self._pieces = torch.zeros((), requires_grad=True), Pieces()
         self._last: tuple[Tensor, int, Tensor] | None = None
@@ -82,7 +93,9 @@ class Tape(TorchFunctionMode):
 
     def replay(self) -> "Tape":
         """A tape for computing part of this pass again."""
-        return Tape(self.weights, self.rows, self.units, self.states)
+        return Tape(
+            self.weights, self.rows, self.units, self.states, self.invariant, self.masks_padding
+        )
 
     def backward(
         self, output: Tensor, gradient: Tensor, parameters: Sequence[Tensor], pieces: Pieces
