@@ -9,7 +9,6 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from selectivedp.devices import has_fast_bf16
 from selectivedp.engine.matmul import product, uses_onednn
 
 _BLOCK = 1 << 22  # elements of a product that a CPU adds to the total at a time
@@ -49,7 +48,8 @@ def add_wide_product(total: Tensor, left: Tensor, right: Tensor, factors: Tensor
     """Add each bfloat16 `left[u].T @ right[u]` times its factor, by one product into float32."""
     scaled = (right * factors.float()[:, None, None]).flatten(0, 1)
     left = left.flatten(0, 1)
-    if total.is_cuda and has_fast_bf16(total.device):  # torch has `out_dtype` on no other device
+    if total.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
+        # torch has `out_dtype` on no other device.
         wide = torch.mm(left.T, scaled.to(left.dtype), out_dtype=torch.float32)
         total.add_(wide[: len(total)])
     else:
