@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from selectivedp.engine import Engine, Privacy, clipped_gradient_sum
-from selectivedp.recurrent import RecurrentLM
+from selectivedp.models import RecurrentLM
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:fan_in_fan_out")
 
