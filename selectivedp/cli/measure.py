@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from selectivedp.cli.app import app
-from selectivedp.cli.options import DataFile, DetectorName, TextColumn, UnitColumn
+from selectivedp.cli.detect import TextColumns
+from selectivedp.cli.options import DataFile, DetectorName, UnitColumn
 
 if TYPE_CHECKING:
     from selectivedp.detect.measure import DetectorScore
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 def measure(
     file: DataFile,
     detector: DetectorName = None,
-    text_column: TextColumn = None,
+    text_column: TextColumns = None,
     unit: UnitColumn = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:

@@ -1,17 +1,18 @@
 """`selectivedp preview` and `selectivedp label`."""
 
 import random
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from selectivedp.cli.app import app
+from selectivedp.cli.detect import TextColumns
 from selectivedp.cli.options import (
     DataFile,
     DetectorName,
     SecretColumns,
-    TextColumn,
     UnitColumn,
     split_names,
 )
@@ -32,7 +33,7 @@ def preview(
     detector: DetectorName = None,
     size: Size = 20,
     seed: Seed = 0,
-    text_column: TextColumn = None,
+    text_column: TextColumns = None,
     unit: UnitColumn = None,
     secret_columns: SecretColumns = "",
 ) -> None:
@@ -66,7 +67,7 @@ def label(
     detector: DetectorName = None,
     size: Size = 200,
     seed: Seed = 0,
-    text_column: TextColumn = None,
+    text_column: TextColumns = None,
     unit: UnitColumn = None,
     secret_columns: SecretColumns = "",
 ) -> None:
@@ -83,7 +84,8 @@ def label(
     sample = detect_sample(records, detector or "default", size, random.Random(f"label {seed}"))
     write_text(out, dump_marked(sample))
     print(f"Wrote {len(sample):,} records to {out}. It shows secrets in full.")
-    print(f"Correct the marks, above all the missing ones; then: selectivedp measure {out}")
+    command = ["selectivedp", "measure", str(out), *(["--detector", detector] if detector else [])]
+    print(f"Correct the marks, above all the missing ones; then: {shlex.join(command)}")
 
 
 def _require_output(out: Path, suffix: str) -> None:

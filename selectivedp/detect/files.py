@@ -3,11 +3,12 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from importlib.metadata import version
-from itertools import tee
+from itertools import chain, tee
 from pathlib import Path
 from typing import TextIO
 
@@ -18,9 +19,10 @@ from selectivedp.errors import InputError
 from selectivedp.files import StrPath, locked, require_new_file, require_unused
 from selectivedp.progress import Update
 from selectivedp.records import Record, spans_detector
-from selectivedp.records.columns import Columns
+from selectivedp.records.columns import Columns, Names
 from selectivedp.records.load import read_records
-from selectivedp.records.spans_file import Outline, span_objects, write_side_file
+from selectivedp.records.record import by_row
+from selectivedp.records.spans_file import Outline, length_of, span_objects, write_side_file
 
 
 def detect_file(
@@ -28,12 +30,21 @@ def detect_file(
     out: StrPath,
     detector: DetectorSpec = "default",
     *,
-    text_column: str | None = None,
+    text_column: Names | None = None,
     unit_column: str | None = None,
     secret_columns: Iterable[str] = (),
     on_progress: Update | None = None,
 ) -> None:
-    """Write a line of spans for each record. The same call continues an interrupted run."""
+    """Write a line of spans for each row of a file, and a side file that ties them to its data.
+
+    Args:
+        path, out: the data, and a new file.
+        detector: anything that `get_detector` takes.
+        text_column, unit_column, secret_columns: as for `load_records`.
+        on_progress: called with the rows done and their total.
+
+    The same call continues an interrupted run, unless the data has changed since.
+    """
     job = FileJob.start(path, out, Columns.of(text_column, unit_column, secret_columns))
     spans_detector(out)  # refuses if some other file has the side file's name
     loaded = get_detector(detector)
@@ -59,13 +70,13 @@ class FileJob:
         stamp = _stamp(path) if path.exists() else []
         return cls(path, out, columns, Outline.of(records), stamp)
 
-    def records(self) -> Iterator[Record]:
-        """Read the file again."""
+    def rows(self) -> Iterator[list[Record]]:
+        """Read the file again, and yield each row's records."""
         lengths = iter(self.outline.lengths)
-        for record in read_records(self.path, self.columns):
-            if len(record.text) != next(lengths, None):
+        for row in by_row(read_records(self.path, self.columns)):
+            if length_of(row) != next(lengths, None):
                 raise self._changed()
-            yield record
+            yield row
         self._require_unchanged()
 
     @contextmanager
@@ -80,7 +91,7 @@ class FileJob:
                 yield file
             finally:
                 self.draft.unlink(missing_ok=True)
-            self._spans.unlink(missing_ok=True)
+            self.start_afresh()
         note.unlink()
         (folder / "lock").unlink(missing_ok=True)
         folder.rmdir()
@@ -93,23 +104,36 @@ class FileJob:
 
         Two detector objects can share a name, so only a named detector is `resumable`.
         """
-        inputs = [self.stamp, *map(_stamp, _files_behind(detector.name))]
+        inputs = [self.outline.checksum, self.stamp, *map(_stamp, _files_behind(detector.name))]
         facts = {"version": version("selectivedp"), "inputs": inputs, "detector": detector.name}
         description = json.dumps(facts | asdict(self.columns))
         with self.workspace() as note:
             note.seek(0)
             if not resumable or note.read() != description:
-                self._spans.unlink(missing_ok=True)
+                self.start_afresh()
                 note.truncate(0)
                 note.write(description if resumable else "")
                 note.flush()
-            done, report = _keep_whole_lines(self._spans), on_progress or (lambda *_: None)
-            report(done, len(self.outline.lengths))
-            with self._spans.open("a", encoding="utf-8", newline="\n", buffering=1) as file:
-                for count, line in enumerate(self._lines(detector, done), done + 1):
-                    file.write(line)
-                    report(count, len(self.outline.lengths))
-            yield self._spans
+            yield self.continued("spans", partial(self._lines, detector), on_progress)
+
+    def continued(
+        self, name: str, lines: Callable[[int], Iterable[str]], on_progress: Update | None
+    ) -> Path:
+        """Finish a working file with a line for each row. `lines` is given the number done."""
+        path, total = self.draft.with_name(f"{name}.jsonl"), len(self.outline.lengths)
+        done, report = _keep_whole_lines(path), on_progress or (lambda *_: None)
+        report(done, total)
+        with path.open("a", encoding="utf-8", newline="\n", buffering=1) as file:
+            for count, line in enumerate(lines(done), done + 1):
+                file.write(line)
+                report(count, total)
+        return path
+
+    def start_afresh(self) -> None:
+        """Remove the working files."""
+        for pattern in ("spans.jsonl", "cells-*.jsonl"):
+            for path in self.draft.parent.glob(pattern):
+                path.unlink()
 
     @property
     def draft(self) -> Path:
@@ -122,30 +146,26 @@ class FileJob:
             os.fsync(file.fileno())
         finished.replace(require_new_file(self.out))
 
-    @property
-    def _spans(self) -> Path:
-        return self.draft.with_name("spans.jsonl")
-
     def _lines(self, detector: Detector, done: int) -> Iterator[str]:
-        """The lines from record `done` on. Units are detected whole, wherever their records lie."""
+        """The lines from row `done` on. Units are detected whole, wherever their rows lie."""
         ahead, behind = tee(self._units(done))
-        units = (list(unit.values()) for unit in ahead)
+        units = (list(chain.from_iterable(unit.values())) for unit in ahead)
         waiting: dict[int, str] = {}
         for marked, unit in zip(detect_units(units, detector), behind, strict=True):
-            for index, record in zip(unit, marked, strict=True):
+            for index, row in zip(unit, by_row(marked), strict=True):
                 if index >= done:
-                    waiting[index] = json.dumps({"spans": span_objects(record)}) + "\n"
+                    waiting[index] = json.dumps({"spans": span_objects(row)}) + "\n"
             while done in waiting:
                 yield waiting.pop(done)
                 done += 1
 
-    def _units(self, done: int) -> Iterator[dict[int, Record]]:
-        last = self.outline.last_records()
-        unfinished: dict[int, dict[int, Record]] = {}
-        for index, record in enumerate(self.records()):
+    def _units(self, done: int) -> Iterator[dict[int, list[Record]]]:
+        last = self.outline.last_rows()
+        unfinished: dict[int, dict[int, list[Record]]] = {}
+        for index, row in enumerate(self.rows()):
             unit = self.outline.units[index]
             if last[unit] >= done:
-                unfinished.setdefault(unit, {})[index] = record
+                unfinished.setdefault(unit, {})[index] = row
                 if index == last[unit]:
                     yield unfinished.pop(unit)
 
@@ -158,7 +178,7 @@ class FileJob:
 
 
 def _stamp(path: Path) -> list[int]:
-    """Changes whenever the file does. A hash would let anyone test a guess at a secret."""
+    """Changes whenever the file does, even if it is changed back."""
     stat = path.stat()
     return [stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
 

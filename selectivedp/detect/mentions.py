@@ -1,6 +1,6 @@
 """Every other mention, within a privacy unit, of a secret that was found once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import regex
 
@@ -49,28 +49,38 @@ class Phrases:
             yield from (Span(s, end, self.labels[k]) for s, k in open_keys if k in self.labels)
 
 
+class Mentions:
+    """Finds each of some (value, label) pairs again, and each word of a full name."""
+
+    def __init__(self, values: Iterable[tuple[str, str]]) -> None:
+        self._phrases = Phrases()
+        names: list[str] = []
+        for value, label in dict.fromkeys(values):
+            if len(value) > _LONGEST:
+                continue
+            self._phrases.add(value, label)
+            if label == "PERSON":
+                names += filter(_identifies, phrase_key(value))
+        for name in names:
+            self._phrases.add(name, "NAME")
+
+    def __bool__(self) -> bool:
+        return bool(self._phrases.labels)
+
+    def find(self, text: str) -> list[Span]:
+        """The mentions in a text, which may overlap."""
+        return [span for span in self._phrases.find(text) if _is_mention(text, span)]
+
+
 def spread_mentions(texts: Sequence[str], found: Sequence[Sequence[Span]]) -> list[list[Span]]:
     """Add the other mentions of each value, and of each word of a full name, under one label."""
-    phrases = Phrases()
-    names: list[str] = []
-    values = [
-        (text[start:end], label)
-        for text, spans in zip(texts, found, strict=True)
-        for start, end, label in spans
-        if end - start <= _LONGEST
-    ]
-    if not values:
+    pairs = list(zip(texts, found, strict=True))
+    mentions = Mentions(
+        (text[start:end], label) for text, spans in pairs for start, end, label in spans
+    )
+    if not mentions:
         return [list(spans) for spans in found]
-    for value, label in dict.fromkeys(values):
-        phrases.add(value, label)
-        if label == "PERSON":
-            names += filter(_identifies, phrase_key(value))
-    for name in names:
-        phrases.add(name, "NAME")
-    return [
-        merge_spans([*(s for s in phrases.find(text) if _is_mention(text, s)), *spans])
-        for text, spans in zip(texts, found, strict=True)
-    ]
+    return [merge_spans([*mentions.find(text), *spans]) for text, spans in pairs]
 
 
 def _specificity(label: str) -> int:

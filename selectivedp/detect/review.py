@@ -11,8 +11,9 @@ from rich.text import Text
 from selectivedp.detect import DetectorSpec, detect_records
 from selectivedp.errors import InputError
 from selectivedp.records import Record, unit_indices
+from selectivedp.records.record import by_row
 
-Sample = list[tuple[int, Record]]  # records, each with its position in the data
+Sample = list[tuple[int, Record]]  # records, each with its row's position in the data
 
 # Control codes could drive the terminal, and direction marks could move text out of a highlight.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -27,7 +28,8 @@ def detect_sample(
     units = unit_indices(records)
     chosen = [index for unit in sorted(rng.sample(units, min(size, len(units)))) for index in unit]
     marked = detect_records([records[index] for index in chosen], detector)
-    return list(zip(chosen, marked, strict=True))
+    rows = [position for position, row in enumerate(by_row(records)) for _ in row]
+    return [(rows[index], record) for index, record in zip(chosen, marked, strict=True)]
 
 
 def preview_html(sample: Sample, title: str) -> str:
@@ -45,7 +47,8 @@ def preview_text(sample: Sample, encoding: str) -> Text:
     """The sample for a terminal with this encoding; marks show without colour too."""
     shown = Text()
     for index, record in sample:
-        shown.append(f"--- record {index + 1}\n", "bold")
+        column = f", {_printable(record.column)}" if record.column else ""
+        shown.append(f"--- record {index + 1}{column}\n", "bold")
         for text, label in record.pieces():
             text = _printable(text if label is None else f"{{{{{label}|{text}}}}}")
             text = text.encode(encoding, "backslashreplace").decode(encoding)

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from selectivedp.records.content import (
     join_turns,
     parse_chat,
     parse_text,
+    spans_by_column,
     split_turns,
     with_row_spans,
 )
@@ -22,13 +23,15 @@ from selectivedp.records.rows import Row, parse_json, plain, scalar_text
 
 NO_UNIT = "none"
 
+Names = str | Sequence[str]  # one column, or several
+
 _LIST_OF_OBJECTS = re.compile(r"\s*\[\s*[{\]]")
 
 
 class Layout(NamedTuple):
     """Positions among a row's cells."""
 
-    text: tuple[int, ...]
+    text: tuple[int | None, ...]  # for each text column; a row may omit some of several
     unit: int | None = None
     spans: int | None = None
     secrets: tuple[int, ...] = ()
@@ -54,6 +57,7 @@ class Columns:
     label: str | None = None
     continues_chat: bool = False
     rows_are_units: bool = False
+    more_texts: tuple[str, ...] = ()  # text columns after the first
 
     def __post_init__(self) -> None:
         if self.unit == "":
@@ -66,12 +70,24 @@ class Columns:
     def unit_is_chosen(self) -> bool:
         return self.unit is not None or self.rows_are_units
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The text columns that were named."""
+        return (self.text, *self.more_texts) if self.text else ()
+
     @classmethod
-    def of(cls, text: str | None, unit: str | None, secrets: Iterable[str]) -> "Columns":
-        return cls(text, unit, tuple(secrets.split(",") if isinstance(secrets, str) else secrets))
+    def of(cls, text: Names | None, unit: str | None, secrets: Iterable[str]) -> "Columns":
+        """From the arguments of `load_records`."""
+        given = [text] if isinstance(text, str) else list(text or ())
+        if not all(isinstance(name, str) for name in given):
+            raise InputError("text_column takes a column's name, or a list of names")
+        texts = list({label_of(name): name for name in given if name}.values())
+        return cls(
+            texts[0] if texts else None, unit, names_in(secrets), more_texts=tuple(texts[1:])
+        )
 
     def is_text(self, name: str) -> bool:
-        return label_of(name) in ([label_of(self.text)] if self.text else ["TEXT", "MESSAGES"])
+        return label_of(name) in map(label_of, self.texts or ("text", "messages"))
 
     def is_second_text(self, name: str) -> bool:
         return label_of(name) in map(label_of, filter(None, (self.pair, self.target)))
@@ -89,25 +105,41 @@ class Columns:
         return "a column 'text' or 'messages' (name another with --text-column)"
 
     def layout(self, row: Row) -> Layout:
-        """Where the row's columns are; `text` is the one cell that holds its text."""
+        """Where the row's columns are."""
         try:
             layout = _layout(self, row.names)
         except InputError as error:
             raise InputError(f"{row.place}: {error}") from None
-        if len(layout.text) == 1:
+        if self.text or len(layout.text) == 1:
             return layout
-        filled = tuple(index for index in layout.text if plain(row.cells[index]))
+        filled = tuple(at for at in layout.text if at is not None and plain(row.cells[at]))
         if len(filled) > 1:
             raise InputError(f"{row.place}: both 'text' and 'messages'; choose with --text-column")
         return layout._replace(text=filled or layout.text[:1])
 
-    def record(self, row: Row) -> Record:
+    def records(self, row: Row, number: int) -> list[Record]:
+        """A record for each text column of the row with this number. They are in one unit."""
         layout = self.layout(row)
-        content = content_of(row, layout.text[0])
+        spans: Sequence[Any] = [None] * len(layout.text)
+        if layout.spans is not None:
+            names = self.texts or [row.names[at] for at in layout.text if at is not None]
+            spans = spans_by_column(row.cells[layout.spans], names, row.place)
+        records = [
+            self._record(row, layout, *each) for each in zip(layout.text, spans, strict=True)
+        ]
+        if not self.more_texts:
+            return records
+        return [
+            replace(record, unit=record.unit or f"row {number}", column=name)
+            for record, name in zip(records, self.texts, strict=True)
+        ]
+
+    def _record(self, row: Row, layout: Layout, at: int | None, spans: Any) -> Record:
+        content: Any = None if at is None else content_of(row, at)
         is_chat = isinstance(content, list | tuple)
         record = parse_chat(content, row.place) if is_chat else parse_text(content, row.place)
-        if layout.spans is not None:
-            record = with_row_spans(record, content, row.cells[layout.spans], row.place)
+        if spans:
+            record = with_row_spans(record, content, spans, row.place)
         if layout.second is not None:
             record = self._with_second(record, row, layout.second)
         if layout.label is not None:
@@ -149,6 +181,11 @@ class Columns:
         return replace(chat, turns=tuple(turns))
 
 
+def names_in(names: Iterable[str]) -> tuple[str, ...]:
+    """Column names, from a list or from one string with commas."""
+    return tuple(names.split(",") if isinstance(names, str) else names)
+
+
 def _is_no_unit(name: str) -> bool:
     return label_of(name) == label_of(NO_UNIT)
 
@@ -171,12 +208,14 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
             raise missing(f"a column {wanted!r}")
         return index
 
-    found = [find(name) for name in ([columns.text] if columns.text else ["text", "messages"])]
-    text = tuple(index for index in found if index is not None) if names else (0,)
-    if not text:
+    text = tuple(map(find, columns.texts or ("text", "messages")))
+    if not columns.more_texts:
+        text = tuple(at for at in text if at is not None) if names else (0,)
+    if all(at is None for at in text):
         if {"PROMPT", "COMPLETION"} <= set(map(label_of, names)):
             raise InputError(
-                "for such pairs, train with --text-column prompt --target-column completion"
+                "for such pairs, train with --text-column prompt --target-column completion, and "
+                "detect, preview or redact with --text-column prompt --text-column completion"
             )
         raise missing(columns.wanted_text())
     secrets = tuple(index for index in map(find, columns.secrets) if index is not None)
@@ -184,7 +223,7 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
         require(name) if name else None
         for name in (columns.unit, columns.pair or columns.target, columns.label)
     )
-    if set(text) & {*secrets, unit}:
+    if (set(text) & {*secrets, unit}) - {None}:
         raise InputError("the text column cannot also be the unit or a secret column")
     if label is not None and label in (*text, *secrets, second):
         raise InputError("labels are public, so their column cannot be a text or a secret column")

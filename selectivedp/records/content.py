@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from selectivedp.errors import InputError
+from selectivedp.records.names import label_of
 from selectivedp.records.record import USUAL_ROLES, Record, Turn
 from selectivedp.records.rows import SURROGATE, parse_json, plain
 from selectivedp.spans import Span, merge_spans
@@ -135,6 +136,28 @@ def _message_content(content: Any, place: str) -> Record:
 
 def parse_spans(cell: Any, length: int, place: str) -> list[Span]:
     """Spans of a text of this length: objects or [start, end, label] lists, perhaps as JSON."""
+    items = enumerate(_span_items(cell, place), 1)
+    return [_parse_span(item, length, f"{place}, span {number}") for number, item in items]
+
+
+def spans_by_column(cell: Any, columns: Sequence[str], place: str) -> list[list[Any]]:
+    """A row's unparsed spans, for each text column. Among several, a span must name its own."""
+    labels = list(map(label_of, columns))
+    parts: list[list[Any]] = [[] for _ in columns]
+    for number, item in enumerate(_span_items(cell, place), 1):
+        column = item.get("column") if isinstance(item, Mapping) else None
+        if isinstance(column, str) and label_of(column) in labels:
+            parts[labels.index(label_of(column))].append(item)
+        elif isinstance(column, str):
+            raise InputError(f"{place}, span {number}: its 'column' is not a --text-column")
+        elif len(columns) > 1:
+            raise InputError(f"{place}, span {number}: among several texts, it needs a 'column'")
+        else:
+            parts[0].append(item)
+    return parts
+
+
+def _span_items(cell: Any, place: str) -> Sequence[Any]:
     cell = plain(cell)
     if isinstance(cell, str):
         cell = parse_json(cell, f"{place}, spans") if cell.strip() else None
@@ -142,7 +165,7 @@ def parse_spans(cell: Any, length: int, place: str) -> list[Span]:
         return []
     if not isinstance(cell, list | tuple):
         raise InputError(f"{place}: 'spans' must be a list")
-    return [_parse_span(item, length, f"{place}, span {n}") for n, item in enumerate(cell, 1)]
+    return cell
 
 
 def _parse_span(item: Any, length: int, place: str) -> Span:

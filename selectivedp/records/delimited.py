@@ -96,12 +96,13 @@ class DelimitedFile:
             if found and _is_title(above, _filled(cells)):
                 padded = len(cells) > 1 and cells[0][:1] != " "
                 second = [at for at, name in enumerate(names) if columns.is_second_text(name)]
+                texts = found if columns.more_texts else found[:1]
                 return replace(
                     self,
                     padded=padded and all(cell[:1] == " " for cell in cells[1:]),
                     header=tuple(names),
                     header_line=line,
-                    text_cells=max([found[0], *second]) + 1,
+                    text_cells=max([*texts, *second]) + 1,
                 )
             is_excel_hint = line == 1 and "".join(cells).startswith("sep=")
             above.append(0 if is_excel_hint else _filled(cells))

@@ -9,6 +9,7 @@ from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.records.columns import Columns
 from selectivedp.records.delimited import DelimitedFile
+from selectivedp.records.markup import is_marked, load_marked
 from selectivedp.records.rows import Row, parse_json, read_lines
 
 
@@ -99,7 +100,18 @@ class ParquetFile:
                 yield Row(f"{self.path}, row {number}", names, list(row))
 
 
-DataFile = LinesFile | JsonFile | DelimitedFile | ParquetFile
+@dataclass(frozen=True)
+class MarkedFile:
+    """A file of `selectivedp label`. A row is a bare text or chat; `load_marked` has its marks."""
+
+    path: Path
+
+    def rows(self) -> Iterator[Row]:
+        for number, record in enumerate(load_marked(self.path), 1):
+            yield Row(f"{self.path}, record {number}", (), [record.messages() or record.text])
+
+
+DataFile = LinesFile | MarkedFile | JsonFile | DelimitedFile | ParquetFile
 
 
 def open_file(path: StrPath, columns: Columns) -> DataFile:
@@ -109,6 +121,8 @@ def open_file(path: StrPath, columns: Columns) -> DataFile:
         problem = "is not a file" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}")
     match path.suffix.lower():
+        case ".txt" if is_marked(path):
+            return MarkedFile(path)
         case ".txt":
             return LinesFile(path, is_json=False)
         case ".jsonl" | ".ndjson":

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import replace
 from io import IOBase
 from pathlib import Path
 from typing import Any
 
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
-from selectivedp.records.columns import Columns
+from selectivedp.records.columns import Columns, Names
 from selectivedp.records.content import add_spans, check_size, checked_record
 from selectivedp.records.declared import Declared, declared_in
 from selectivedp.records.formats import open_file
@@ -26,7 +27,7 @@ Source = StrPath | Iterable[Any]
 def load_records(
     source: Source,
     *,
-    text_column: str | None = None,
+    text_column: Names | None = None,
     unit_column: str | None = None,
     secret_columns: Iterable[str] = (),
 ) -> list[Record]:
@@ -35,6 +36,7 @@ def load_records(
     Args:
         source: the data; docs/data.md lists the formats.
         text_column: the column of text or of chat messages, if it is not `text` or `messages`.
+            With a list of names, a row gives a record for each, and they are in one unit.
         unit_column: rows that share its value are one privacy unit; with "none", each row is one.
         secret_columns: their values are marked wherever the text of the same unit has them.
 
@@ -44,30 +46,37 @@ def load_records(
 
 
 def load_labelled(
-    source: Source, *, text_column: str | None = None, unit_column: str | None = None
+    source: Source, *, text_column: Names | None = None, unit_column: str | None = None
 ) -> list[Record]:
     """Records whose spans are the true secrets.
 
     The source is a corrected file of `selectivedp label`, which brings its own units, or
     anything that `load_records` reads in which every row has `spans`.
     """
-    columns = Columns(text_column, unit_column, needs_spans=True)
-    if isinstance(source, str | os.PathLike) and is_marked(path := Path(source).expanduser()):
-        records = load_marked(path)
-        if columns.unit and any(record.unit is None for record in records):
-            raise InputError(f"{path} names no units; make it with `label --unit {unit_column}`")
-        return records
+    columns = replace(Columns.of(text_column, unit_column, ()), needs_spans=True)
     return list(read_records(source, columns))
 
 
 def read_records(source: Source, columns: Columns) -> Iterator[Record]:
     """Stream the records of a source; one that turns out to have no text is an error."""
+    if isinstance(source, str | os.PathLike) and is_marked(path := Path(source).expanduser()):
+        return iter(_labelling_file(path, columns))
     if columns.unit and columns.secrets:
         return _with_their_units_secrets(source, columns)
     return (
         add_spans(record, Values(secrets).find(record.text))
         for record, secrets in _read(source, columns)
     )
+
+
+def _labelling_file(path: Path, columns: Columns) -> list[Record]:
+    """Its records bring their text, their units and their marks, and it has no other column."""
+    if named := [*columns.secrets, *filter(None, (columns.pair, columns.target, columns.label))]:
+        raise InputError(f"{path} is a labelling file, and so has no column {named[0]!r}")
+    records = load_marked(path)
+    if columns.unit and any(record.unit is None for record in records):
+        raise InputError(f"{path} names no units; make it with `label --unit {columns.unit}`")
+    return records
 
 
 def _with_their_units_secrets(source: Source, columns: Columns) -> Iterator[Record]:
@@ -93,19 +102,20 @@ def _read(source: Source, columns: Columns) -> Iterator[tuple[Record, list[tuple
     """Each record, with the (value, label) of each secret that its row declares."""
     name = str(source) if isinstance(source, str | os.PathLike) else "the dataset"
     has_text = False
-    unseen = {label_of(column): column for column in columns.secrets}  # a row may omit some
+    optional = columns.secrets + (columns.texts if columns.more_texts else ())  # in any one row
+    unseen = {label_of(column): column for column in optional}
     for number, row in enumerate(rows_of(source, columns), 1):
         if isinstance(row, Record):
             place, secrets = f"record {number}", []
-            record = columns.ready_made(checked_record(row, place), place)
+            records = [columns.ready_made(checked_record(row, place), place)]
         else:
-            place, record = row.place, columns.record(row)
+            place, records = row.place, columns.records(row, number)
             secrets = declared_in(row, columns.layout(row).secrets) if columns.secrets else []
             for column in row.names if unseen else ():
                 unseen.pop(label_of(column), None)
-        check_size(record, place)
-        has_text = has_text or bool(record.text.strip())
-        yield record, secrets
+        for record in records:
+            has_text = has_text or bool(record.text.strip())
+            yield check_size(record, place), secrets
     if not has_text:
         raise InputError(f"{name} has no records with text")
     if unseen:

@@ -5,7 +5,6 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from selectivedp.errors import InputError
@@ -34,7 +33,16 @@ _TOKEN = re.compile(r"\\u([0-9a-f]{4})|\\(.)|(\{\{|\}\}|[{}|\\])")
 
 def dump_marked(records: Iterable[tuple[int, Record]]) -> str:
     """The file for records, each with its position in the data."""
-    blocks = [f"{_TITLE}{_VERSION}\n{_INSTRUCTIONS}"]
+    return _dump(records, _INSTRUCTIONS)
+
+
+def dump_unmarked(records: Iterable[Record]) -> str:
+    """The same form without marks or the instructions for them, for records that are redacted."""
+    return _dump(enumerate(replace(record, spans=()) for record in records), "")
+
+
+def _dump(records: Iterable[tuple[int, Record]], instructions: str) -> str:
+    blocks = [f"{_TITLE}{_VERSION}\n{instructions}"]
     for index, record in records:
         unit = {} if record.unit is None else {"unit": record.unit}
         header = {"record": index + 1, **unit, "check": _checksum(record)}
@@ -46,17 +54,23 @@ def dump_marked(records: Iterable[tuple[int, Record]]) -> str:
 
 
 def is_marked(path: Path) -> bool:
-    """Whether the file starts as `dump_marked` writes it."""
-    is_text = path.is_file() and path.suffix.lower() == ".txt"
-    return is_text and any(line.startswith(_TITLE) for line in islice(read_lines(path), 1))
+    """Whether the file starts as `dump_marked` writes it, even if its comments were removed."""
+    if not (path.is_file() and path.suffix.lower() == ".txt"):
+        return False
+    for line in map(str.strip, read_lines(path)):
+        if line.startswith((_TITLE, f'{_RECORD} {{"record": ')):
+            return True
+        if line and not line.startswith("#"):
+            break
+    return False
 
 
 def load_marked(path: Path) -> list[Record]:
     """Read the file back. A record whose text was changed, apart from marks, is an error."""
     lines = [(number, line.rstrip()) for number, line in enumerate(read_lines(path), 1)]
-    if lines[0][1] != _TITLE + _VERSION:
-        raise InputError(f"{path} is a labelled sample in a format that this version cannot read")
     preamble, *blocks = _split(lines, _RECORD)
+    if any(line.startswith(_TITLE) and line != _TITLE + _VERSION for _, line in preamble):
+        raise InputError(f"{path} is a labelled sample in a format that this version cannot read")
     if any(line and not line.startswith("#") for _, line in preamble) or not blocks:
         raise InputError(f"{path}: expected a line that starts with {_RECORD} after the comments")
     return [_read_record(block, path) for block in blocks]

@@ -70,6 +70,21 @@ class Record:
 Unit = Sequence[Record]
 
 
+def by_row(records: Iterable[Record]) -> Iterator[list[Record]]:
+    """The records of each row of the input: one, or one for each of several text columns."""
+    row: list[Record] = []
+    for record in records:
+        if row and record.column in (None, row[0].column):
+            yield row
+            row = []
+        if record.column is None:
+            yield [record]
+        else:
+            row.append(record)
+    if row:
+        yield row
+
+
 def unit_indices(records: Iterable[Record]) -> list[list[int]]:
     """Positions of each privacy unit's records, in order of first appearance."""
     units: dict[str | int, list[int]] = {}

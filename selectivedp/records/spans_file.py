@@ -1,64 +1,98 @@
 """The file that `selectivedp detect` writes, and the side file that says what it was made for."""
 
+import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, write_text
-from selectivedp.records.content import add_spans, parse_spans
+from selectivedp.records.content import add_spans, parse_spans, spans_by_column
 from selectivedp.records.formats import LinesFile
-from selectivedp.records.record import Record
+from selectivedp.records.record import Record, by_row
 from selectivedp.records.rows import parse_json, read_lines
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_ADVICE = "run `selectivedp detect` on this data, with the same options"
 
 
 @dataclass(frozen=True, repr=False)
 class Outline:
-    """What can be kept about records without their text or a hash of it, which could be guessed."""
+    """What may be kept about the rows of some data, beside that data.
+
+    There is one checksum for all rows, since a single row could be guessed from its own.
+    A side file of format 1 has neither `own_spans` nor `checksum`.
+    """
 
     lengths: list[int]
-    units: list[int]  # for each record, the position of its unit's first record
+    units: list[int]  # for each row, the position of its unit's first row
+    own_spans: int | None  # from secret columns and `spans`, on which detection builds
+    checksum: str | None  # of the texts and those spans, in order
 
     @classmethod
     def of(cls, records: Iterable[Record]) -> "Outline":
-        outline = cls([], [])
+        lengths, units, own_spans = [], [], 0
         firsts: dict[str, int] = {}
-        for index, record in enumerate(records):
-            outline.lengths.append(len(record.text))
-            first = index if record.unit is None else firsts.setdefault(record.unit, index)
-            outline.units.append(first)
-        return outline
+        digest = hashlib.sha256()
+        for index, row in enumerate(by_row(records)):
+            lengths.append(length_of(row))
+            units.append(index if row[0].unit is None else firsts.setdefault(row[0].unit, index))
+            own_spans += sum(len(record.spans) for record in row)
+            content = [(r.text, [(int(s.start), int(s.end)) for s in r.spans]) for r in row]
+            digest.update(json.dumps(content).encode())
+        return cls(lengths, units, own_spans, digest.hexdigest())
 
-    def last_records(self) -> dict[int, int]:
-        """The position of each unit's last record."""
+    def last_rows(self) -> dict[int, int]:
+        """The position of each unit's last row."""
         return {unit: index for index, unit in enumerate(self.units)}
+
+
+class _SideFile(NamedTuple):
+    detector: str
+    outline: Outline
+
+
+def length_of(row: Sequence[Record]) -> int:
+    return sum(len(record.text) for record in row)
 
 
 def attach_spans(records: Sequence[Record], path: StrPath) -> Iterator[Record]:
     """The records with the spans that `selectivedp detect` found in them added to their own.
 
-    Spans that can be seen to belong to other text are refused: they would leave secrets visible.
+    Args:
+        records: the data, read with the columns that `detect` was given.
+        path: the spans file.
+
+    Spans that were made for other texts, another order, other units or other secret columns are
+    refused: they would leave secrets visible. That takes the side file which `detect` writes.
+    Without one, only the number of lines, the offsets and any span's `text` can be checked.
     """
     path = Path(path).expanduser()
     check_spans_file(path, Outline.of(records))
-    return with_spans(records, path)
+    return chain.from_iterable(with_spans(by_row(records), path))
 
 
 def spans_detector(path: StrPath) -> str | None:
     """The name of the detector that made a spans file; None if it has no side file."""
     side = _read_side_file(Path(path).expanduser())
-    return side[0] if side else None
+    return side.detector if side else None
 
 
-def span_objects(record: Record) -> list[dict[str, int | str]]:
-    return [span._asdict() for span in record.spans]
+def span_objects(row: Sequence[Record]) -> list[dict[str, int | str]]:
+    """A row's spans as they are written. Among several text columns, each names its own."""
+    return [
+        span._asdict() | ({"column": record.column} if record.column else {})
+        for record in row
+        for span in record.spans
+    ]
 
 
 def write_side_file(path: Path, detector: str, outline: Outline) -> None:
-    facts = {"format_version": FORMAT_VERSION, "detector": detector, **asdict(outline)}
+    facts = {"format_version": FORMAT_VERSION, "detector": detector, **vars(outline)}
     write_text(_side_path(path), json.dumps(facts) + "\n")
 
 
@@ -66,48 +100,71 @@ def check_spans_file(path: Path, outline: Outline) -> None:
     """Refuse a spans file that was made for other records, as far as that can be told."""
     if not path.is_file():
         raise InputError(f"{path} is not a file; make it with `selectivedp detect`")
-    advice = "run `selectivedp detect` on this data, with the same options"
     count = sum(not line.isspace() for line in read_lines(path))
     if count != len(outline.lengths):
-        raise InputError(f"{path} has {count} lines for {len(outline.lengths)} records; {advice}")
+        raise InputError(f"{path} has {count} lines for {len(outline.lengths)} records; {_ADVICE}")
     if not (side := _read_side_file(path)):
         return
-    made_for = side[1]
-    if len(made_for.lengths) != count:
-        raise InputError(f"{path} does not match {_side_path(path)}; {advice}")
-    for index, (length, first) in enumerate(zip(made_for.lengths, made_for.units, strict=True)):
-        if length != outline.lengths[index]:
-            raise InputError(f"{path} was made for another text of record {index + 1}; {advice}")
-        # Detection looks across a unit, so one person's masks would depend on another's secrets.
-        if outline.units[first] != outline.units[index]:
-            raise InputError(f"{path} was made with another --unit; {advice}")
+    if len(side.outline.lengths) != count:
+        raise InputError(f"{path} does not match {_side_path(path)}; {_ADVICE}")
+    if difference := _difference(side.outline, outline):
+        raise InputError(f"{path} was made {difference}; {_ADVICE}")
 
 
-def with_spans(records: Iterable[Record], path: Path) -> Iterator[Record]:
-    """Stream records with the spans of their lines added."""
-    for record, row in zip(records, LinesFile(path, is_json=True).rows(), strict=True):
-        cell = dict(zip(row.names, row.cells, strict=False)).get("spans")
+def with_spans(rows: Iterable[Sequence[Record]], path: Path) -> Iterator[list[Record]]:
+    """Stream each row's records with the spans of its line added."""
+    for row, line in zip(rows, LinesFile(path, is_json=True).rows(), strict=True):
+        cell = dict(zip(line.names, line.cells, strict=False)).get("spans")
         if not isinstance(cell, list):
-            raise InputError(f'{row.place}: expected {{"spans": [...]}}')
-        yield add_spans(record, parse_spans(cell, len(record.text), row.place))
+            raise InputError(f'{line.place}: expected {{"spans": [...]}}')
+        parts = spans_by_column(cell, [record.column or "text" for record in row], line.place)
+        yield [_with_items(*pair, line.place) for pair in zip(row, parts, strict=True)]
+
+
+def _with_items(record: Record, items: list[Any], place: str) -> Record:
+    spans = parse_spans(items, len(record.text), place)
+    for item, (start, end, _) in zip(items, spans, strict=True):
+        value = item.get("text") if isinstance(item, Mapping) else None
+        if isinstance(value, str) and value != record.text[start:end]:
+            raise InputError(f"{place}: a span's 'text' is not what the record has at its offsets")
+    return add_spans(record, spans)
+
+
+def _difference(made_for: Outline, given: Outline) -> str | None:
+    for number, (old, new) in enumerate(zip(made_for.lengths, given.lengths, strict=True), 1):
+        if old != new:
+            return f"for another text of record {number}, or with another --text-column"
+    # Detection looks across a unit. In narrower units, one person's masks would depend on
+    # another's secrets; in wider ones, a mention in another row would stay visible.
+    if made_for.units != given.units:
+        return "with another --unit, or for rows in another order"
+    if made_for.checksum is None:
+        return None
+    if made_for.own_spans != given.own_spans:
+        return "with other --secret-columns, or for other secrets in the data's own columns"
+    if made_for.checksum != given.checksum:
+        return "for other text, rows in another order, or other text or secret columns"
+    return None
 
 
 def _side_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.meta")
 
 
-def _read_side_file(path: Path) -> tuple[str, Outline] | None:
+def _read_side_file(path: Path) -> _SideFile | None:
     side = _side_path(path)
     if not side.exists():
         return None
-    match parse_json("".join(read_lines(side)), str(side)):
-        case {
-            "format_version": version,
-            "detector": str(detector),
-            "lengths": list(lengths),
-            "units": list(units),
-        } if version == FORMAT_VERSION and _are_positions(units, len(lengths)):
-            return detector, Outline(lengths, units)
+    facts = parse_json("".join(read_lines(side)), str(side))
+    match facts:
+        case {"detector": str(detector), "lengths": list(lengths), "units": list(units)} if (
+            _are_positions(units, len(lengths))
+        ):
+            match facts:
+                case {"format_version": 1}:
+                    return _SideFile(detector, Outline(lengths, units, None, None))
+                case {"format_version": 2, "own_spans": int(count), "checksum": str(checksum)}:
+                    return _SideFile(detector, Outline(lengths, units, count, checksum))
     raise InputError(f"{side} is not a side file that this version can read; move or remove it")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from selectivedp.errors import InputError
 from selectivedp.records.names import listed
-from selectivedp.records.record import Record
+from selectivedp.records.record import Record, by_row
 
 
 class RepeatedIds:
@@ -47,12 +47,12 @@ class UnitSurvey:
 
     def watch(self, records: Iterable[Record]) -> Iterator[Record]:
         """Yield the records as they are."""
-        for record in records:
-            self._columns.add(column := record.unit_column())
-            is_grouped_by_caller = record.unit is not None and record.column is None
+        for row in by_row(records):
+            self._columns.add(column := row[0].unit_column())
+            is_grouped_by_caller = row[0].unit is not None and row[0].column is None
             if column is None and not is_grouped_by_caller:
-                self._ids.add(record.ids)
-            yield record
+                self._ids.add(row[0].ids)
+            yield from row
 
     def column(self) -> str | None:
         """The one column from which every record has its unit, if there is one."""

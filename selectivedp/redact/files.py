@@ -1,83 +1,222 @@
 """Redacting a file into another of the same format."""
 
+import json
 import random
-from collections.abc import Iterable, Iterator
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
-from selectivedp.detect import DetectorSpec, get_detector
+from selectivedp.detect import DetectorSpec, get_detector, is_built_in
 from selectivedp.detect.files import FileJob
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.progress import Update
-from selectivedp.records.columns import Columns
-from selectivedp.records.formats import DataFile, JsonFile, open_file
+from selectivedp.records import Record, read_lines, spans_detector
+from selectivedp.records.columns import Columns, Layout, Names, names_in
+from selectivedp.records.formats import DataFile, JsonFile, MarkedFile, ParquetFile, open_file
+from selectivedp.records.names import label_of
+from selectivedp.records.rows import Row
 from selectivedp.records.spans_file import check_spans_file, with_spans
-from selectivedp.redact.rows import RedactedRow, Summary, redact_row
+from selectivedp.redact.cells import Value, values_in
+from selectivedp.redact.others import Examiner, UnitSecrets
+from selectivedp.redact.rows import ExaminedRow, RedactedRow, RowRedactor, Summary
 from selectivedp.redact.view import Masks, Replacer, unit_replacements
 from selectivedp.redact.writers import write_like
+from selectivedp.spans import Span
 
 
 def redact_file(
     path: StrPath,
     out: StrPath,
-    detector: DetectorSpec = "default",
+    detector: DetectorSpec | None = None,
     *,
     replacer: Replacer | None = None,
     spans: StrPath | None = None,
     seed: int = 0,
-    text_column: str | None = None,
+    text_column: Names | None = None,
     unit_column: str | None = None,
     secret_columns: Iterable[str] = (),
+    keep_columns: Iterable[str] = (),
     on_progress: Update | None = None,
 ) -> Summary:
-    """Copy a file with its secrets replaced, by masks unless another `replacer` is given.
+    """Copy a file with the secrets in all its columns replaced.
 
-    `spans`, an output of `detect_file`, takes the place of the detector. The same call
-    continues an interrupted run.
+    Args:
+        path, out: the file, and a new one of the same format.
+        detector: by default "default" or, with `spans`, the one that made them.
+        replacer: what stands for a secret; by default its mask.
+        spans: an output of `detect_file`. The detector then reads only the other columns.
+        seed: for the replacer's random streams.
+        text_column, unit_column, secret_columns: as for `load_records`.
+        keep_columns: columns to copy as they are, without examining them.
+        on_progress: called with the rows done and their total, once through each stage.
+
+    There is no guarantee: what is not found stays. The same call continues an interrupted run.
     """
     columns = Columns.of(text_column, unit_column, secret_columns)
-    source = open_file(path, columns)
+    kept = names_in(keep_columns)
+    source = open_file(path, _AllBut(**vars(columns), kept=kept))
     if Path(out).suffix.lower() != source.path.suffix.lower():
         raise InputError(f"the output keeps the input's format: end it with {source.path.suffix}")
-    job, summary = FileJob.start(path, out, columns), Summary()
-
-    if isinstance(source, JsonFile) and source.key is not None:
-        summary.copied.update(source.document.keys() - {source.key})
-
-    def write(spans: Path, report: Update | None) -> None:
-        rows = _rows(source, job, spans, replacer or Masks(), seed, summary, report)
-        try:
-            write_like(source, rows, job.draft)
-        except RecursionError:
-            raise InputError(f"{path}: JSON is nested too deeply") from None
-        job.publish(job.draft)
-
+    job = FileJob.start(path, out, columns)
+    _check_kept(source, columns, kept)
+    if detector is None:
+        detector = "default" if spans is None else _detector_behind(spans)
+    redaction = _Redaction(source, job, kept, Examiner(detector), replacer or Masks(), seed)
     if spans is None:
         with job.detected(get_detector(detector), isinstance(detector, str), on_progress) as found:
-            write(found, None)
-    else:
-        check_spans_file(saved := Path(spans).expanduser(), job.outline)
-        with job.workspace():
-            write(saved, on_progress)
-    return summary
+            return redaction.run(found, on_progress)
+    check_spans_file(saved := Path(spans).expanduser(), job.outline)
+    with job.workspace():
+        job.start_afresh()
+        return redaction.run(saved, on_progress)
 
 
-def _rows(
-    source: DataFile,
-    job: FileJob,
-    spans: Path,
-    replacer: Replacer,
-    seed: int,
-    summary: Summary,
-    report: Update | None,
-) -> Iterator[RedactedRow]:
-    records, last = with_spans(job.records(), spans), job.outline.last_records()
-    replacements = {}
-    for index, (row, record) in enumerate(zip(source.rows(), records, strict=True)):
-        unit = job.outline.units[index]
-        if unit == index:
-            replacements[unit] = unit_replacements(replacer, random.Random(f"{seed} {unit}"))
-        replacement = replacements.pop(unit) if index == last[unit] else replacements[unit]
-        yield redact_row(row, job.columns.layout(row), record, replacement, unit + 1, summary)
-        if report:
-            report(index + 1, len(job.outline.units))
+@dataclass(frozen=True)
+class _AllBut(Columns):
+    kept: tuple[str, ...] = ()
+
+    def uses(self, name: str) -> bool:
+        return super().uses(name) or label_of(name) not in map(label_of, self.kept)
+
+
+def _detector_behind(spans: StrPath) -> str:
+    """The built-in parts of the detector that made the spans. A file cannot name code to run."""
+    parts = (spans_detector(spans) or "default").split("+")
+    return "+".join(filter(is_built_in, parts)) or "fast"
+
+
+def _check_kept(source: DataFile, columns: Columns, kept: Sequence[str]) -> None:
+    for name in kept:
+        if columns.is_text(name) or label_of(name) in map(label_of, ("spans", *columns.secrets)):
+            raise InputError(f"{name!r} holds text, spans or secrets, so it cannot be kept")
+    absent = [name for name in kept if label_of(name) not in map(label_of, _beside(source).names)]
+    for row in source.rows() if absent else ():
+        absent = [name for name in absent if label_of(name) not in map(label_of, row.names)]
+        if not absent:
+            return
+    if absent:
+        raise InputError(f"{source.path} has no column {absent[0]!r} to keep")
+
+
+def _beside(source: DataFile) -> Row:
+    """The fields of a JSON object that stand beside its list of records."""
+    fields = {}
+    if isinstance(source, JsonFile) and source.key is not None:
+        fields = {name: cell for name, cell in source.document.items() if name != source.key}
+    return Row.of(str(source.path), fields)
+
+
+@dataclass(frozen=True)
+class _Redaction:
+    """The stages after the text's spans are known: examine the other columns, then write."""
+
+    source: DataFile
+    job: FileJob
+    kept: tuple[str, ...]
+    examiner: Examiner
+    replacer: Replacer
+    seed: int
+
+    def run(self, text_spans: Path, on_progress: Update | None) -> Summary:
+        summary = Summary()
+        name = f"cells-{zlib.crc32(json.dumps(self.kept).encode()):08x}"
+        try:
+            cell_spans = self.job.continued(name, self._cell_lines, on_progress)
+            source = self._with_fields_redacted(summary)
+            write_like(source, self._redacted(text_spans, cell_spans, summary), self.job.draft)
+        except RecursionError:
+            raise InputError(f"{self.source.path}: JSON is nested too deeply") from None
+        self.job.publish(self.job.draft)
+        return summary
+
+    @property
+    def _typed(self) -> bool:
+        return isinstance(self.source, ParquetFile)
+
+    def _layout(self, row: Row) -> Layout:
+        columns = Columns() if isinstance(self.source, MarkedFile) else self.job.columns
+        return columns.layout(row)
+
+    def _values(self, row: Row, layout: Layout) -> dict[int, list[Value]]:
+        """The values of each column that is to be examined, by its position."""
+        own, kept = {*layout.text, layout.spans, *layout.secrets}, set(map(label_of, self.kept))
+        return {
+            at: values_in(row.cells[at], name, self._typed)
+            for at, name in enumerate(row.names)
+            if at not in own and label_of(name) not in kept
+        }
+
+    def _cell_lines(self, done: int) -> Iterator[str]:
+        """For each row from `done` on, the spans of each value in its other columns."""
+        rows = (
+            self._values(row, self._layout(row)) for row in islice(self.source.rows(), done, None)
+        )
+        for found in self.examiner.find(map(_flat, rows)):
+            yield json.dumps({"spans": found}) + "\n"
+
+    def _examined(self, text_spans: Path, cell_spans: Path) -> Iterator[ExaminedRow]:
+        texts = with_spans(self.job.rows(), text_spans)
+        for row, records, line in zip(
+            self.source.rows(), texts, read_lines(cell_spans), strict=True
+        ):
+            found = [list(map(Span._make, spans)) for spans in json.loads(line)["spans"]]
+            yield self._examined_row(row, self._layout(row), records, found)
+
+    def _examined_row(
+        self, row: Row, layout: Layout, records: list[Record], found: list[list[Span]]
+    ) -> ExaminedRow:
+        values = self._values(row, layout)
+        spans = dict(zip(_flat(values), found, strict=True))
+        return ExaminedRow(row, layout, records, values, spans)
+
+    def _survey(self, rows: Iterable[ExaminedRow]) -> tuple[dict[int, UnitSecrets], bool]:
+        """The secrets of each unit with several rows, and whether any unit's id is a secret."""
+        last, hides_ids = self.job.outline.last_rows(), False
+        known: dict[int, UnitSecrets] = defaultdict(UnitSecrets)
+        for index, (unit, row) in enumerate(zip(self.job.outline.units, rows, strict=True)):
+            row.note_in(known[unit])
+            hides_ids = hides_ids or (index == last[unit] and row.has_secret_unit(known[unit]))
+            if unit == last[unit]:
+                del known[unit]
+        return known, hides_ids
+
+    def _redacted(
+        self, text_spans: Path, cell_spans: Path, summary: Summary
+    ) -> Iterator[RedactedRow]:
+        outline = self.job.outline
+        last, redactors = outline.last_rows(), {}
+        known: dict[int, UnitSecrets] = {}
+        hides_ids = False
+        if self.job.columns.unit:
+            known, hides_ids = self._survey(self._examined(text_spans, cell_spans))
+        for index, row in enumerate(self._examined(text_spans, cell_spans)):
+            unit = outline.units[index]
+            if unit == index:
+                secrets = known.pop(unit, None) or row.note_in(UnitSecrets())
+                redactors[unit] = self._redactor(unit, secrets, summary)
+            redactor = redactors.pop(unit) if index == last[unit] else redactors[unit]
+            summary.records += 1
+            yield redactor.redact(row.with_unit_secret() if hides_ids else row)
+
+    def _redactor(self, unit: int, secrets: UnitSecrets, summary: Summary) -> RowRedactor:
+        replacement = unit_replacements(self.replacer, random.Random(f"{self.seed} {unit}"))
+        return RowRedactor(unit + 1, secrets, replacement, self._typed, summary)
+
+    def _with_fields_redacted(self, summary: Summary) -> DataFile:
+        """Fields beside a JSON file's records are redacted as a unit of their own."""
+        row, layout = _beside(self.source), Layout(text=())
+        if not (row.names and isinstance(self.source, JsonFile)):
+            return self.source
+        [found] = self.examiner.find([_flat(self._values(row, layout))])
+        examined = self._examined_row(row, layout, [], found)
+        redacted = self._redactor(-1, examined.note_in(UnitSecrets()), summary).redact(examined)
+        fields = dict(zip(row.names, redacted.row.cells, strict=True))
+        return replace(self.source, document=self.source.document | fields)
+
+
+def _flat(values: dict[int, list[Value]]) -> list[Value]:
+    return [value for in_column in values.values() for value in in_column]

@@ -73,7 +73,7 @@ def replace_spans(record: Record, replacement: Callable[[str, str], str]) -> Rec
         start, end = turn.role_range()
         role = text[moved(start) : moved(end)] if before(start) < before(end) else turn.role
         turns.append(turn._replace(role=role, start=moved(turn.start), end=moved(turn.end)))
-    return Record(text, record.unit, tuple(spans), tuple(turns), record.label)
+    return Record(text, record.unit, tuple(spans), tuple(turns), record.label, column=record.column)
 
 
 def masked_share(records: Iterable[Record]) -> float:

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from selectivedp.errors import InputError
+from selectivedp.records import Record
 from selectivedp.records.content import shift_spans
 from selectivedp.records.delimited import DelimitedFile
-from selectivedp.records.formats import DataFile, JsonFile, LinesFile, ParquetFile
+from selectivedp.records.formats import DataFile, JsonFile, LinesFile, MarkedFile, ParquetFile
+from selectivedp.records.markup import dump_unmarked
 from selectivedp.records.rows import Row, read_lines
 from selectivedp.records.spans_file import span_objects
 from selectivedp.redact.rows import RedactedRow
@@ -35,8 +37,15 @@ def write_like(source: DataFile, rows: Iterator[RedactedRow], out: Path) -> None
             _write_lines(source, rows, file)
         elif isinstance(source, JsonFile):
             _write_json(source, rows, file)
+        elif isinstance(source, MarkedFile):
+            file.write(dump_unmarked(map(_with_unit_numbered, rows)))
         else:
             _write_table(source, rows, file)
+
+
+def _with_unit_numbered(redacted: RedactedRow) -> Record:
+    [record] = redacted.records
+    return record if record.unit is None else replace(record, unit=str(redacted.unit_number))
 
 
 def _item(row: Row) -> Any:
@@ -75,11 +84,15 @@ def _write_table(source: DelimitedFile, rows: Iterator[RedactedRow], file: TextI
 
 
 def _table_cells(redacted: RedactedRow) -> list[str]:
-    row, layout, record = redacted
-    if layout.spans is not None and _FORMULA.match(row.cells[layout.text[0]]):
-        moved = replace(record, spans=shift_spans(record.spans, 1))  # past the apostrophe
-        row.cells[layout.spans] = json.dumps(span_objects(moved), ensure_ascii=False)
-    return row.cells
+    cells, layout = redacted.row.cells, redacted.layout
+    if layout.spans is None:
+        return cells
+    records = list(redacted.records)
+    for index, at in enumerate(layout.text):
+        if at is not None and _FORMULA.match(cells[at]):  # its spans move past the apostrophe
+            records[index] = replace(records[index], spans=shift_spans(records[index].spans, 1))
+    cells[layout.spans] = json.dumps(span_objects(records), ensure_ascii=False)
+    return cells
 
 
 def _write_parquet(source: ParquetFile, rows: Iterator[RedactedRow], out: Path) -> None:
@@ -89,13 +102,19 @@ def _write_parquet(source: ParquetFile, rows: Iterator[RedactedRow], out: Path) 
     first = next(rows)
     rows = chain([first], rows)
     schema = _redacted_schema(pyarrow.parquet.read_schema(source.path), first)
-    layout = first.layout
-    changed = {layout.spans, *layout.secrets}
-    changed.update(at for at, name in enumerate(schema.names) if source.columns.is_text(name))
+    # A batch's dictionary holds the values of other batches, and of rows that were filtered out.
+    rebuilt = {
+        at
+        for at, field in enumerate(pyarrow.parquet.read_schema(source.path))
+        if source.columns.uses(field.name)
+        and (field.type != schema[at].type or "dictionary" in str(field.type))
+    }
     try:
         with pyarrow.parquet.ParquetWriter(out, schema) as writer:
             for batch in source.batches():
-                cells = [_parquet_cells(redacted, schema) for redacted in islice(rows, len(batch))]
+                redacted = list(islice(rows, len(batch)))
+                changed = rebuilt.union(*(row.changed for row in redacted))
+                cells = [_parquet_cells(row, schema) for row in redacted]
                 arrays = [
                     pyarrow.array([row[at] for row in cells], kind) if at in changed else batch[at]
                     for at, kind in enumerate(schema.types)
@@ -113,21 +132,21 @@ def _parquet_cells(redacted: RedactedRow, schema: Any) -> list[Any]:
 
 
 def _redacted_schema(original: Any, first: RedactedRow) -> Any:
-    """The same columns, but that secret ones hold text and `spans` has just the three fields.
+    """The same columns, but that secret ones hold text and `spans` has just its own fields.
 
-    Metadata goes, since no detector reads it.
+    Metadata goes, since no detector reads it. Any column may be null, as a masked number is.
     """
     import pyarrow
 
     text, number = pyarrow.string(), pyarrow.int64()
     kinds = dict.fromkeys(first.layout.secrets, text)
-    kinds |= {
-        at: text for at in first.layout.text if pyarrow.types.is_dictionary(original[at].type)
-    }
+    texts = [at for at in first.layout.text if at is not None]
+    kinds |= {at: text for at in texts if pyarrow.types.is_dictionary(original[at].type)}
     if first.layout.spans is not None:
-        span = pyarrow.struct({"start": number, "end": number, "label": text})
+        column = {"column": text} if len(first.layout.text) > 1 else {}
+        span = pyarrow.struct({"start": number, "end": number, "label": text} | column)
         kinds[first.layout.spans] = pyarrow.list_(span)
-    fields = [field.remove_metadata() for field in original]
+    fields = [field.remove_metadata().with_nullable(True) for field in original]
     for at, kind in kinds.items():
         if fields[at].type not in (kind, text, pyarrow.large_string()):
             fields[at] = fields[at].with_type(kind)

@@ -142,7 +142,7 @@ def test_an_edited_deny_list_starts_afresh():
         ("a.txt", "pin #\r\n\r\n é # "),
         ("a.jsonl", '{"n": 7, "text": "é #", "more": [true, null, "\\ud83d"]}\n"#"\n'),
         ("a.json", '{\n  "n": 7,\n  "data": [\n    {\n      "text": "#"\n    }\n  ]\n}\n'),
-        ("a.csv", '\ufeffId;Text;n\r\n007;"a;\n""b"" #";-1,5\r\n8;;+44 20 7946\r\n'),
+        ("a.csv", '\ufeffId;Text;n\r\n007;"a;\n""b"" #";-1,5\r\n8;;+44\r\n'),
         ("a.csv", 'text\n"a, #"\n""\n'),
         ("a.tsv", 'id\ttext\n1\t"a #\n2\t#" b\n'),
     ],
@@ -200,7 +200,7 @@ def test_saved_spans_give_the_same_redaction():
 
 def test_cells_that_a_spreadsheet_would_run_stay_text():
     Path("a.csv").write_text("text,spans,note,n\n=A+4471,,@SUM(A),-5\n-x,,+1+cmd,1e-3\n")
-    run("redact a.csv --out r.csv")
+    run("redact a.csv --out r.csv --keep-columns note,n")
     _, one, two = csv.reader(Path("r.csv").read_text().splitlines())
     assert [one[0], *one[2:]] == ["'=A+<NUMBER>", "'@SUM(A)", "-5"]
     assert two == ["'-x", "[]", "'+1+cmd", "1e-3"]
