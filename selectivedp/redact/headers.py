@@ -33,7 +33,8 @@ _CUES = {
     "ZIP": "zip|zipcode|post ?code|postal|plz",
     "DATE": "dob|birth|birth ?(date|day)|born",
     "ADDRESS": "address|addr|street|adresse|direcci[oó]n",
-    "LOCATION": "lat|lon|lng|latitude|longitude|city|town|hometown|birthplace",
+    "COORDINATES": "lat|lon|lng|latitude|longitude|latlng|coord|coordinate|geo|gps|location",
+    "LOCATION": "city|town|hometown|birthplace",
     "USERNAME": "user ?name|login|handle|nickname|screen ?name",
     "FIRST_NAME": "(first|given|middle) ?name|fname|forename|vorname",
     "LAST_NAME": "(last|family|maiden) ?name|lname|surname|nachname|apellidos?",
@@ -42,7 +43,8 @@ _CUES = {
     "ID": "passport|mrn|nhs|nino|dni|account|acct|kundennummer",
 }
 _CUE = re.compile("|".join(rf"\b(?P<{label}>{words})s?$" for label, words in _CUES.items()))
-_HAVE_DIGITS = word_set("CARD IBAN IP MONEY PHONE SSN ZIP")  # a `card` of "visa" is no number
+# A `card` of "visa" is no card's number.
+_HAVE_DIGITS = word_set("CARD COORDINATES IBAN IP MONEY PHONE SSN ZIP")
 _NUMBERING = word_set("code id ids no nr num number numbers ref reference uid uuid")
 _QUALIFIERS = _NUMBERING | word_set("""
     alt alternate hash home line main office personal primary private secondary value work
@@ -67,6 +69,7 @@ _AMOUNTS = word_set("amount bytes count duration length ms price seconds size to
 
 _SMALL_NUMBER = re.compile(
     r"[-+]?[$€£]? ?(\d{1,6}|\d{1,3}[,.]\d{3})?([.,]\d+)?([eE][-+]?\d+)? ?[%€]?"
+    r"|(?i:[-+]?(inf|infinity|nan))"
 )
 _TIME_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*(Z| UTC|[-+][\d:]+)?")
 _RANDOM_ID = re.compile(r"(?i)(?=.*[a-f])[\da-f-]{12,}")
@@ -98,7 +101,7 @@ def reading_of(path: Path, value: str) -> Reading:
     is_time = _TIMES.intersection(words) or words in (["date"], ["day"], ["on"])
     if (is_time or _AMOUNTS.intersection(words)) and any(map(str.isdigit, value)):
         return Reading.NUMBER if value.isdigit() else Reading.CODE
-    if _cue(path) and (id_in(value) is None or _is_role(value)):
+    if _cue(path) == "PERSON" and _is_role(value):
         return Reading.CODE
     if not words or words[-1] in _ROW_IDS:
         return Reading.CODE if _is_row_id(value) else Reading.TEXT

@@ -31,6 +31,7 @@ HARMLESS = {
     "model_name": "gpt-4",
     "speaker": "customer",
     "stars": 4,
+    "loss": float("inf"),
     "score": 0.4155550119,
     "has_phone": "yes",
     "solved": True,
@@ -86,6 +87,7 @@ def test_other_columns_lose_their_secrets_and_nothing_else(suffix, detector):
         "contact no": 5550119,
         "x": 4155550120,
         "postCode": 14224,
+        "location": [52.14224, 0.14224],
         "notes": "Write to ann@example.com today",
         "meta": {"user": {"name": "river", "plan": "gold"}, "phones": [{"home": 5550121}]},
     }
@@ -137,6 +139,28 @@ def test_a_column_is_kept_only_by_its_name():
     for name, message in [("emial", "no column 'emial'"), ("text", "cannot be kept")]:
         with pytest.raises(InputError, match=message):
             redact_file("a.jsonl", "b.jsonl", "fast", keep_columns=[name])
+
+
+@pytest.mark.parametrize(("keep", "resumed_at"), [([], 2), (["n"], 0)])
+def test_examining_other_columns_continues_unless_they_changed(keep, resumed_at):
+    seen = []
+
+    def stop(done, total):
+        seen.append(done)
+        if done == 2 and total in seen:  # the text is done
+            raise KeyboardInterrupt
+
+    save("a.jsonl", [{"n": 4155550119, "text": "Hi", "name": "Ann" + "a" * n} for n in range(4)])
+    with pytest.raises(KeyboardInterrupt):
+        redact_file("a.jsonl", "r.jsonl", "fast", on_progress=stop)
+    assert not any("Ann" in path.read_text() for path in Path("r.jsonl.partial").iterdir())
+    seen.clear()
+    redact_file(
+        "a.jsonl", "r.jsonl", "fast", keep_columns=keep, on_progress=lambda n, _: seen.append(n)
+    )
+    assert seen[:2] == [4, resumed_at]
+    assert {row["name"] for row in load("r.jsonl")} == {"<PERSON>"}
+    assert not Path("r.jsonl.partial").exists()
 
 
 def test_fields_beside_a_json_files_records_are_examined():
