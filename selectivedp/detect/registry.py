@@ -1,9 +1,9 @@
-"""From a detector's name to the detector."""
+"""From a detector's name to the detector. Each name is one row of `DETECTORS`."""
 
 import functools
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from selectivedp.detect.base import Detector
 from selectivedp.detect.custom import (
@@ -23,41 +23,133 @@ DetectorSpec = str | Detector | SpanFunction | Sequence[str | Detector | SpanFun
 NER_MODEL = "dslim/distilbert-NER"
 SCREEN_MODEL = "distilbert/distilgpt2"
 TIERS = ("low-entity", "high-entity", "low-contextual", "high-contextual")
-_PLAIN = ("fast", "supplied", "digits", *TIERS)
-_WITH_MODEL = ("default", "screen", "surprisal", "presidio")
-_WITH_ARGUMENT = {"ner": "MODEL", "regex": "FILE", "deny": "FILE", "allow": "FILE"}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A detector that is written as NAME or NAME:ARGUMENT.
+
+    Attributes:
+        build: Makes it from the name as written and the argument.
+        argument: What may follow the colon, as messages call it; None if nothing may.
+        default: The argument where none is written. Without a default, one must be.
+        reads_user_files: Whether it always reads a file, a model or code that the user names.
+    """
+
+    build: Callable[[str, str], Policy]
+    argument: str | None = None
+    default: str = ""
+    reads_user_files: bool = False
+
+    @property
+    def needs_argument(self) -> bool:
+        return self.argument is not None and not self.default
+
+
+def _default(name: str, model: str) -> Policy:
+    return Policy(name, (Rules(name, _classifier(model).entities),))
+
+
+def _default_and_screen(name: str, model: str) -> Policy:
+    return replace(_default(name, NER_MODEL), screen=_screen(model))
+
+
+def _surprisal(name: str, model: str) -> Policy:
+    return Policy(name, spreads=False, screen=_screen(model))
+
+
+def _presidio(name: str, pipeline: str) -> Policy:
+    from selectivedp.detect.linguistic import Presidio
+
+    return Policy(name, (Presidio(name, pipeline),))
+
+
+def _fast(name: str, _: str) -> Policy:
+    return Policy(name, (Rules(name),))
+
+
+def _supplied(name: str, _: str) -> Policy:
+    return Policy(name, spreads=False)
+
+
+def _digits(name: str, _: str) -> Policy:
+    return Policy(name, (Patterns([("NUMBER", r"\d+")], name),), spreads=False)
+
+
+def _tier(level: int, name: str, _: str) -> Policy:
+    from selectivedp.detect.linguistic import Tier
+
+    return Policy(name, (Tier(name, level),), spreads=False)
+
+
+def _ner(name: str, model: str) -> Policy:
+    return Policy(name, (_classifier(model),))
+
+
+def _regex(name: str, file: str) -> Policy:
+    return Policy(name, (Patterns(read_list(file), name),))
+
+
+def _deny(name: str, file: str) -> Policy:
+    return Policy(name, (DenyList(read_list(file), name),))
+
+
+def _allow(name: str, file: str) -> Policy:
+    return allowing((phrase for _, phrase in read_list(file)), name)
+
+
+def _imported(name: str, _: str) -> Policy:
+    found = import_object(*name.rsplit(":", 1))
+    if isinstance(found, Detector):
+        return get_policy(found)
+    if not callable(found):
+        raise InputError(f"{name} is neither a function nor a Detector")
+    return get_policy(Function(found, name))
+
+
+_ANY_MODULE = "MODULE"  # the row for a name that has a colon, and no row of its own
+
+DETECTORS = {
+    "default": Kind(_default, argument="MODEL", default=NER_MODEL),
+    "screen": Kind(_default_and_screen, argument="MODEL", default=SCREEN_MODEL),
+    "surprisal": Kind(_surprisal, argument="MODEL", default=SCREEN_MODEL),
+    "presidio": Kind(_presidio, argument="PIPELINE", default="en_core_web_lg"),
+    "fast": Kind(_fast),
+    "supplied": Kind(_supplied),
+    "digits": Kind(_digits),
+    **{tier: Kind(functools.partial(_tier, level)) for level, tier in enumerate(TIERS)},
+    "ner": Kind(_ner, argument="MODEL", reads_user_files=True),
+    "regex": Kind(_regex, argument="FILE", reads_user_files=True),
+    "deny": Kind(_deny, argument="FILE", reads_user_files=True),
+    "allow": Kind(_allow, argument="FILE", reads_user_files=True),
+    _ANY_MODULE: Kind(_imported, argument="FUNCTION", reads_user_files=True),
+}
 
 
 def get_detector(spec: DetectorSpec = "default") -> Detector:
-    """The detector for a name, a Detector or a function from a text to its spans.
+    """The detector that `spec` describes. docs/detectors.md lists the names.
 
-    A list of those, or names joined by "+", gives their union. docs/detectors.md lists the names.
+    Args:
+        spec: A name, a Detector, or a function from a text to its spans. A list of those, or
+            names joined by "+", gives their union.
+
+    Example:
+        >>> get_detector("digits").detect(["Room 12"])
+        [[Span(start=5, end=7, label='NUMBER')]]
     """
     return spec if isinstance(spec, Detector) else get_policy(spec)
 
 
-def is_built_in(name: str) -> bool:
-    """Whether a name is of detectors that read no file and import no code of the user's."""
-    return all(part.strip() in (*_PLAIN, *_WITH_MODEL) for part in name.split("+"))
-
-
-def allowing(phrases: Iterable[str], name: str = "allow:list") -> Policy:
-    """What `allow:FILE` is for a file: put it in a list with the detector that it restrains."""
-    return Policy(name, spreads=False, allowed=frozenset(phrases))
-
-
-def already_run(spec: DetectorSpec) -> Policy:
-    """A detector's name and allowed phrases alone, for records that carry its spans."""
-    return replace(get_policy(spec), finders=(), spreads=False, screen=None)
-
-
-def with_screen(spec: DetectorSpec) -> Policy:
-    """The detector, followed by the screen unless it has one."""
-    policy = get_policy(spec)
-    return policy if policy.screen else get_policy([policy, "surprisal"])
-
-
 def get_policy(spec: DetectorSpec) -> Policy:
+    """The detector as a `Policy`, which also says what is allowed and whether a screen follows.
+
+    Args:
+        spec: As for `get_detector`. All names in a string are checked before any model loads.
+
+    Example:
+        >>> get_policy(["digits", "supplied"]).name
+        'digits+supplied'
+    """
     if isinstance(spec, Policy):
         return spec
     if isinstance(spec, Detector) and not isinstance(spec, type):
@@ -65,11 +157,94 @@ def get_policy(spec: DetectorSpec) -> Policy:
     if callable(spec):
         return get_policy(Function(spec))
     if isinstance(spec, str):
-        parts = [_parse(part.strip()) for part in spec.split("+")]  # all, before any model loads
-        return _union([_build(*part) for part in parts])
+        parts = [_parse(part.strip()) for part in spec.split("+")]
+        return _union([part.kind.build(part.name, part.argument) for part in parts])
     if isinstance(spec, list | tuple) and spec:
         return _union([get_policy(part) for part in spec])
     raise InputError("a detector is a name, a Detector, a function, or a list of those")
+
+
+def is_built_in(name: str) -> bool:
+    """Whether building this detector reads no file, model or code that the name chooses.
+
+    Only such a name is safe to build when it comes from a saved report or bot.
+
+    Args:
+        name: One name, or several joined by "+". A name with an argument is not built in.
+
+    Example:
+        >>> is_built_in("digits+fast"), is_built_in("digits+deny:staff.txt")
+        (True, False)
+    """
+    kinds = [DETECTORS.get(part.strip()) for part in name.split("+")]
+    return all(kind is not None and not kind.reads_user_files for kind in kinds)
+
+
+def allowing(phrases: Iterable[str], name: str = "allow:list") -> Policy:
+    """What `allow:FILE` is for a file: put it in a list with the detector that it restrains.
+
+    Args:
+        phrases: A detected span that lies within one of these is dropped.
+        name: What reports call this list.
+
+    Example:
+        >>> get_detector(["digits", allowing(["Route 66"])]).detect(["Route 66, room 12"])
+        [[Span(start=15, end=17, label='NUMBER')]]
+    """
+    return Policy(name, spreads=False, allowed=frozenset(phrases))
+
+
+def already_run(spec: DetectorSpec) -> Policy:
+    """A detector's name and allowed phrases alone, for records that carry its spans.
+
+    Args:
+        spec: The detector that found those spans, as for `get_detector`.
+
+    Example:
+        >>> policy = already_run("digits")
+        >>> policy.name, policy.detect(["Room 12"])
+        ('digits', [[]])
+    """
+    return replace(get_policy(spec), finders=(), spreads=False, screen=None)
+
+
+def with_screen(spec: DetectorSpec) -> Policy:
+    """The detector, followed by the screen unless it has one. This loads the screen's model.
+
+    Args:
+        spec: As for `get_detector`.
+
+    Example:
+        >>> with_screen("digits").name
+        'digits+surprisal'
+    """
+    policy = get_policy(spec)
+    return policy if policy.screen else get_policy([policy, "surprisal"])
+
+
+class _Parsed(NamedTuple):
+    name: str
+    kind: Kind
+    argument: str
+
+
+def _parse(name: str) -> _Parsed:
+    head, _, argument = name.partition(":")
+    if head not in DETECTORS and not argument:
+        raise InputError(f"no detector is called {name!r}; choose from {_choices()}")
+    kind = DETECTORS.get(head, DETECTORS[_ANY_MODULE])
+    if kind.needs_argument and not argument:
+        raise InputError(f"write this detector as {head}:{kind.argument}")
+    if kind.argument is None and argument:
+        raise InputError(f"the detector {head} takes nothing after a colon")
+    return _Parsed(name, kind, argument or kind.default)
+
+
+def _choices() -> str:
+    return ", ".join(
+        f"{name}:{kind.argument}" if kind.needs_argument else name
+        for name, kind in DETECTORS.items()
+    )
 
 
 def _union(parts: list[Policy]) -> Policy:
@@ -87,57 +262,6 @@ def _union(parts: list[Policy]) -> Policy:
         allowed=frozenset().union(*(part.allowed for part in parts)),
         screen=screens[0] if screens else None,
     )
-
-
-def _parse(name: str) -> tuple[str, str, str]:
-    kind, _, argument = name.partition(":")
-    if kind in _WITH_ARGUMENT and not argument:
-        raise InputError(f"write this detector as {kind}:{_WITH_ARGUMENT[kind]}")
-    if kind in _PLAIN and argument:
-        raise InputError(f"the detector {kind} takes nothing after a colon")
-    if kind not in (*_PLAIN, *_WITH_MODEL) and not argument:
-        known = [*_WITH_MODEL, *_PLAIN, *map(":".join, _WITH_ARGUMENT.items()), "MODULE:FUNCTION"]
-        raise InputError(f"no detector is called {name!r}; choose from {', '.join(known)}")
-    return name, kind, argument
-
-
-def _build(name: str, kind: str, argument: str) -> Policy:
-    match kind:
-        case "supplied":
-            return Policy(name, spreads=False)
-        case "digits":
-            return Policy(name, (Patterns([("NUMBER", r"\d+")], name),), spreads=False)
-        case "fast":
-            return Policy(name, (Rules(name),))
-        case "default":
-            return Policy(name, (Rules(name, _classifier(argument or NER_MODEL).entities),))
-        case "screen":
-            rules = Rules(name, _classifier(NER_MODEL).entities)
-            return Policy(name, (rules,), screen=_screen(argument or SCREEN_MODEL))
-        case "surprisal":
-            return Policy(name, spreads=False, screen=_screen(argument or SCREEN_MODEL))
-        case "ner":
-            return Policy(name, (_classifier(argument),))
-        case "presidio":
-            from selectivedp.detect.linguistic import Presidio
-
-            return Policy(name, (Presidio(name, argument or "en_core_web_lg"),))
-        case _ if kind in TIERS:
-            from selectivedp.detect.linguistic import Tier
-
-            return Policy(name, (Tier(name, TIERS.index(kind)),), spreads=False)
-        case "regex":
-            return Policy(name, (Patterns(read_list(argument), name),))
-        case "deny":
-            return Policy(name, (DenyList(read_list(argument), name),))
-        case "allow":
-            return allowing((phrase for _, phrase in read_list(argument)), name)
-    found = import_object(*name.rsplit(":", 1))
-    if isinstance(found, Detector):
-        return get_policy(found)
-    if not callable(found):
-        raise InputError(f"{name} is neither a function nor a Detector")
-    return get_policy(Function(found, name))
 
 
 @functools.lru_cache(maxsize=1)
