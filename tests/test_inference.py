@@ -5,9 +5,8 @@ import pickle
 import pytest
 import tiny
 import torch
-from transformers import Cache
 
-from selectivedp.models import for_inference, make_room
+from selectivedp.models import for_inference
 
 IDS = torch.arange(24).view(2, 12)
 
@@ -25,17 +24,6 @@ def test_the_copy_agrees_with_the_model_and_leaves_it_alone(family, bf16, tolera
     torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
     assert not found.requires_grad
     assert torch.equal(model(IDS).logits.log_softmax(-1), expected)
-
-
-@pytest.mark.parametrize("family", [tiny.gpt2, tiny.llama])
-@torch.no_grad()
-def test_a_cache_with_room_reads_token_by_token_as_the_model_reads_all(family):
-    model = family(initializer_range=0.2).eval()
-    first = model(IDS[:, :3], use_cache=True)
-    state = {name: value for name, value in first.items() if isinstance(value, Cache)}
-    make_room(*state.values(), 9)
-    rest = [model(IDS[:, [place]], **state, use_cache=True).logits for place in range(3, 12)]
-    torch.testing.assert_close(torch.cat(rest, 1), model(IDS).logits[:, 3:])
 
 
 @pytest.mark.parametrize("family", ["gpt2", "mamba"])

@@ -1,6 +1,6 @@
 """The only module of the attacks that runs the audited model.
 
-Scoring needs `model(input_ids=..., ...).logits` and nothing more; sampling needs `generate`.
+Scoring needs `model(input_ids=..., ...).logits` and nothing more; sampling uses a `Decoder`.
 """
 
 import sys
@@ -16,9 +16,18 @@ from selectivedp.attacks.trie import Trie
 from selectivedp.engine.forward import tuned
 from selectivedp.engine.head import centred
 from selectivedp.errors import InputError
-from selectivedp.models import autocast, has_fast_bf16, quiet_transformers
+from selectivedp.models import (
+    Choice,
+    Decoder,
+    Output,
+    autocast,
+    generate,
+    has_fast_bf16,
+    quiet_transformers,
+)
 
 _PASS_TOKENS = 512
+_TOP_K = 40
 _CPU_BLOCK = 1 << 19  # logits reduced at a time, to stay in the cache
 _BF16_PARAMETERS = 10_000_000  # smaller models are slower in bfloat16
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size")
@@ -77,26 +86,25 @@ class Runner:
             return self._collect(trie, (self._packed if packs else self._plain)(trie), standardise)
 
     def sample(self, prompts: list[list[int]], length: int, end: int, seed: int) -> list[list[int]]:
-        """A top-40 sample of up to `length` tokens after each prompt."""
-        width = max(map(len, prompts))
-        padded = self._tensor([[-1] * (width - len(prompt)) + prompt for prompt in prompts])
-        with self._running(), quiet_transformers(), torch.random.fork_rng():
-            torch.manual_seed(seed)
-            output = self.model.generate(
-                input_ids=padded.where(padded >= 0, end),
-                attention_mask=(padded >= 0).long(),
-                max_new_tokens=length,
-                do_sample=True,
-                num_beams=1,
-                temperature=1.0,
-                top_k=40,
-                top_p=1.0,
-                repetition_penalty=1.0,
-                pad_token_id=end,
-                use_cache=True,
-            )
-        self.tokens += output.numel()
-        return output[:, width:].tolist()
+        """A top-40 sample of up to `length` tokens after each prompt. `end` pads the prompts."""
+        stream = torch.Generator(self._device).manual_seed(seed)
+        stops = self.model.generation_config.eos_token_id
+        stops = set(stops) if isinstance(stops, list | tuple) else {stops}
+
+        def choose(output: Output, _: int) -> Choice:
+            logits = output.logits[:, -1].float()
+            least = logits.topk(min(_TOP_K, logits.shape[1])).values[:, -1:]
+            chances = logits.masked_fill(logits < least, -torch.inf).softmax(-1)
+            tokens = chances.multinomial(1, generator=stream)[:, 0].tolist()
+            return Choice(tokens, ends=[token in stops for token in tokens])
+
+        decoder = Decoder(self.model, bf16=self._centred is not None)
+        with self._running(), quiet_transformers():
+            output = decoder.read_prompts(prompts, pad=end)
+            decoder.make_room(length)
+            samples = generate(decoder, output, choose, length)
+        self.tokens += decoder.rows * (decoder.length + 1)
+        return samples
 
     def _packed(self, trie: Trie) -> Passes:
         """A pack of branches is one sequence, in which each token attends to its ancestors."""

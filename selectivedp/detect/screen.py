@@ -55,7 +55,14 @@ class Screen:
 
     It needs no other detector. Each sentence is read alone and left to right, with one stand-in
     for each masked stretch, so no word is scored on the masked text before it. `model` must be
-    public: a hub name, a folder or a causal model, which is copied.
+    public.
+
+    Args:
+        model: A hub name, a folder or a causal model, which is copied.
+        tokenizer: By default the model's own. It need not give offsets.
+
+    Raises:
+        UnsupportedModelError: If the model cannot be rolled back, as a recurrent one cannot.
     """
 
     def __init__(self, model: StrPath | Any, tokenizer: Any = None) -> None:

@@ -1,7 +1,6 @@
 """Scoring many token sequences left to right, while each may rewrite what it has read so far."""
 
 import contextlib
-import inspect
 import math
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,10 +8,9 @@ from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
-from transformers import DynamicCache
 
 from selectivedp.errors import DetectionError, UnsupportedModelError
-from selectivedp.models import autocast
+from selectivedp.models import Decoder, autocast
 
 CONTEXT = 96
 STEP = 8
@@ -21,26 +19,6 @@ ROWS = {"cpu": 32, "cuda": 1024}
 # A scan yields at most CONTEXT tokens and how many of them it needs scored; the others are its
 # guess at what comes next. It is sent at least that many surprisals, in bits (0 for the first).
 Scan = Generator[tuple[list[int], int], list[float], None]
-
-
-class _RowCache(DynamicCache):
-    """Keys and values that each row writes at its own positions, over any that it has dropped."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.positions = torch.empty(0)
-        self._stored: dict[int, list[torch.Tensor]] = {}
-
-    def update(self, keys: Any, values: Any, layer: int, *_: Any, **__: Any) -> Any:  # type: ignore[override]
-        if layer not in self._stored:
-            self._stored[layer] = [
-                new.new_zeros(*new.shape[:2], CONTEXT + STEP, new.shape[3])
-                for new in (keys, values)
-            ]
-        return tuple(
-            stored.scatter_(2, self.positions[:, None, :, None].expand_as(new), new)
-            for stored, new in zip(self._stored[layer], (keys, values), strict=True)
-        )
 
 
 @dataclass
@@ -75,38 +53,33 @@ def _send(scan: Scan, bits: list[float]) -> tuple[list[int], int] | None:
 @torch.inference_mode()
 def run_scans(model: Any, scans: Iterable[Scan]) -> None:
     """Run every scan to its end. All steps have one shape, so no row affects another's rounding."""
-    device, waiting = model.device, iter(scans)
-    rows, cache = [_Row() for _ in range(ROWS[device.type])], _RowCache()
-    places = torch.arange(CONTEXT + STEP, device=device)
-    renamed = "cache" in inspect.signature(model.forward).parameters  # during transformers 5
-    cache_argument = "cache" if renamed else "past_key_values"
+    decoder, waiting = Decoder(model), iter(scans)
+    rows = [_Row() for _ in range(ROWS[decoder.device.type])]
     while True:
         for row in rows:
             row.resume(waiting)
         if not any(row.scan for row in rows):
             return
+        # A row reads on from its last scored token; each token read scores the one after it.
         starts = [len(row.bits) - 1 for row in rows]
         ahead = [row.tokens[s : s + STEP + 1] for row, s in zip(rows, starts, strict=True)]
-        ids = torch.tensor([part + [0] * (STEP + 1 - len(part)) for part in ahead], device=device)
-        cache.positions = torch.tensor(starts, device=device)[:, None] + places[:STEP]
-        hidden = places > cache.positions[:, None, :, None]
-        with autocast(device):
-            logits = model(
-                input_ids=ids[:, :-1],
-                position_ids=cache.positions,
-                attention_mask=torch.where(hidden, -math.inf, 0.0),
-                use_cache=True,
-                **{cache_argument: cache},
-            ).logits
-        # A few rows at a time, so that the float32 copy stays in the processor's cache.
-        parts = zip(logits.flatten(0, 1).chunk(16), ids[:, 1:].flatten().chunk(16), strict=True)
-        losses = [cross_entropy(part.float(), targets, reduction="none") for part, targets in parts]
-        nats = torch.cat(losses).view(len(rows), STEP)
-        if nats.isnan().any():
-            raise DetectionError("the screen's model gave scores that are not numbers")
-        for row, part, bits in zip(rows, ahead, (nats / math.log(2)).tolist(), strict=True):
+        padded = [part + [0] * (STEP + 1 - len(part)) for part in ahead]
+        ids = torch.tensor(padded, device=decoder.device)
+        logits = decoder.read_at(ids[:, :-1], starts, capacity=CONTEXT + STEP).logits
+        for row, part, bits in zip(rows, ahead, _surprisals(logits, ids[:, 1:]), strict=True):
             if row.scan:
                 row.bits += bits[: len(part) - 1]
+
+
+def _surprisals(logits: torch.Tensor, targets: torch.Tensor) -> list[list[float]]:
+    """Of each target, in bits."""
+    # A few rows at a time, so that the float32 copy stays in the processor's cache.
+    parts = zip(logits.flatten(0, 1).chunk(16), targets.flatten().chunk(16), strict=True)
+    losses = [cross_entropy(part.float(), wanted, reduction="none") for part, wanted in parts]
+    nats = torch.cat(losses).view(targets.shape)
+    if nats.isnan().any():
+        raise DetectionError("the screen's model gave scores that are not numbers")
+    return (nats / math.log(2)).tolist()
 
 
 @torch.inference_mode()

@@ -1,7 +1,9 @@
 """Loading, precision, placement, adapters, decoding and saving of models."""
 
+from selectivedp.models.decoder import Decoder, Output
 from selectivedp.models.devices import autocast, default_device, has_fast_bf16
-from selectivedp.models.inference import centred_copy, for_inference, make_room
+from selectivedp.models.generation import Choice, generate
+from selectivedp.models.inference import centred_copy, for_inference
 from selectivedp.models.ledger import model_ledger, set_model_ledger
 from selectivedp.models.loading import (
     from_pretrained,
@@ -15,6 +17,9 @@ from selectivedp.models.weights import cpu_copy, embedding_weights
 
 __all__ = [
     "CELLS",
+    "Choice",
+    "Decoder",
+    "Output",
     "RecurrentLM",
     "autocast",
     "centred_copy",
@@ -23,10 +28,10 @@ __all__ = [
     "embedding_weights",
     "for_inference",
     "from_pretrained",
+    "generate",
     "has_fast_bf16",
     "is_recurrent",
     "load_model",
-    "make_room",
     "max_length_of",
     "model_ledger",
     "public_tokenizer",

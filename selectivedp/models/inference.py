@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import Cache, DynamicLayer
 from transformers.pytorch_utils import Conv1D
 
 from selectivedp.engine.forward import slow_activations
@@ -43,13 +42,6 @@ def centred_copy(model: Any) -> Any:
     return model
 
 
-def make_room(cache: Cache, tokens: int) -> None:
-    """Let a cache take this many more tokens without copying all that it holds for each."""
-    cache.layers = [
-        _Roomy(layer, tokens) if type(layer) is DynamicLayer else layer for layer in cache.layers
-    ]
-
-
 class _Packed(nn.Module):
     """A linear layer in oneDNN's layout. Converting to it costs more than a few rows do."""
 
@@ -70,26 +62,3 @@ class _Packed(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self._packed.dtype).contiguous()
         return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
-
-
-class _Roomy(DynamicLayer):
-    def __init__(self, layer: Any, tokens: int) -> None:
-        vars(self).update(vars(layer))
-        self._room = [nn.functional.pad(t, (0, 0, 0, tokens)) for t in (layer.keys, layer.values)]
-
-    def update(
-        self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any
-    ) -> tuple[Tensor, Tensor]:
-        start = self.get_seq_length()
-        end = start + key_states.shape[-2]
-        for room, new in zip(self._room, (key_states, value_states), strict=True):
-            room[..., start:end, :] = new
-        return self._up_to(end)
-
-    def reorder_cache(self, beam_idx: Tensor) -> None:
-        self._room = [room.index_select(0, beam_idx) for room in self._room]
-        self._up_to(self.get_seq_length())
-
-    def _up_to(self, end: int) -> tuple[Tensor, Tensor]:
-        self.keys, self.values = (room[..., :end, :] for room in self._room)
-        return self.keys, self.values

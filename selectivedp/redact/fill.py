@@ -8,11 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from transformers import Cache
 
 from selectivedp.detect.screen import LABEL as SCREENED
 from selectivedp.encoding import Encoder
-from selectivedp.models import autocast, make_room
+from selectivedp.models import Choice, Decoder, Output, generate
 from selectivedp.records import Record, Unit
 from selectivedp.redact.view import replace_spans
 
@@ -57,7 +56,23 @@ class _Row:
     def waits_at(self, position: int) -> bool:
         return self.gap is not None and len(self.tokens) == position
 
+    def token_at(self, position: int) -> int:
+        """Past its end a row repeats its last token, so that the batch keeps its shape."""
+        return self.tokens[min(position, len(self.tokens) - 1)]
+
+    def offer(self, token: int, continues: bool) -> None:
+        """A fill takes its first token, and then each that `continues` it."""
+        assert self.gap is not None
+        if self.gap.tokens and not continues:
+            self.advance()
+            return
+        self.gap.tokens.append(token)
+        self.tokens.append(token)
+        if len(self.gap.tokens) == _LONGEST:
+            self.advance()
+
     def advance(self) -> None:
+        """Go on to the next gap that has no fill yet."""
         self.gap: _Gap | None = None
         while self._items and self.gap is None:
             item = self._items.popleft()
@@ -96,10 +111,9 @@ class ModelFill:
         ]
         windows.sort(key=lambda window: len(window[0]))
         step, start = _ROWS.get(self._model.device.type, 64), self._encoder.start_id
-        with torch.no_grad(), autocast(self._model.device):
-            for first in range(0, len(windows), step):
-                batch = windows[first : first + step]
-                self._write([_Row(start, items, random.Random(name)) for items, name in batch])
+        for first in range(0, len(windows), step):
+            batch = windows[first : first + step]
+            self._write([_Row(start, items, random.Random(name)) for items, name in batch])
         return [self._filled(*pair) for pair in zip(units, layouts, strict=True)]
 
     def _layout(self, record: Record) -> list[int | _Gap]:
@@ -130,40 +144,56 @@ class ModelFill:
         if end > start:
             yield items[start:end]
 
+    @torch.no_grad()
     def _write(self, rows: list[_Row]) -> None:
         """Read all rows a token at a time, and compute logits only where one is to be drawn."""
-        state: dict[str, Any] = {"use_cache": True}
-        position = 0
-        while any(row.gap for row in rows):
-            ids = [[row.tokens[min(position, len(row.tokens) - 1)]] for row in rows]
-            output = self._model.base_model(torch.tensor(ids, device=self._model.device), **state)
-            for name, cache in () if position else output.items():
-                if isinstance(cache, Cache):
-                    make_room(state.setdefault(name, cache), max(row.longest for row in rows))
-            position += 1
-            while due := [i for i, row in enumerate(rows) if row.waits_at(position)]:
-                logits = self._model.get_output_embeddings()(output.last_hidden_state[due, -1])
-                for index, chances in zip(due, logits.softmax(-1, torch.float32), strict=True):
-                    self._draw(rows[index], chances[: len(self._is["any"])])
+        decoder = Decoder(self._model)
 
-    def _draw(self, row: _Row, chances: torch.Tensor) -> None:
-        gap = row.gap
-        assert gap is not None
-        fits = self._is[gap.kind] & (chances < _CEILINGS.get(gap.kind, 2.0))
-        if not gap.tokens:
-            # Some vocabularies have no digit with a space before it, and some no digit at all.
-            choices = (fits & (self._is["spaced"] == gap.spaced), fits, self._is["any"])
-            chances = (chances + 1e-30) * next(filter(torch.any, choices), True)
-        totals = chances.cumsum(0)
-        token = int(torch.searchsorted(totals, totals[-1] * (1 - row.rng.random())))
-        another_word = fits[token] and gap.kind != "word"
-        if gap.tokens and not (self._is["suffix"][token] or another_word):
-            row.advance()
-            return
-        gap.tokens.append(token)
-        row.tokens.append(token)
-        if len(gap.tokens) == _LONGEST:
-            row.advance()
+        def choose(output: Output, step: int) -> Choice:
+            position = step + 1  # after the start token
+            # A row whose fill has just ended is due again if another gap follows at once.
+            while due := [index for index, row in enumerate(rows) if row.waits_at(position)]:
+                logits = decoder.logits_of(output.hidden[due, -1])
+                self._draw([rows[index] for index in due], logits)
+            tokens = [row.token_at(position) for row in rows]
+            return Choice(tokens, ends=[row.gap is None for row in rows])
+
+        longest = max(row.longest for row in rows)
+        output = decoder.read([row.tokens[:1] for row in rows], logits=0)
+        decoder.make_room(longest)
+        generate(decoder, output, choose, longest, logits=False)
+
+    def _draw(self, rows: list[_Row], logits: torch.Tensor) -> None:
+        """Offer each row a token for its gap. The device is waited for once, for all of them."""
+        gaps = [row.gap for row in rows if row.gap]
+        chances = logits.softmax(-1, torch.float32)[:, : len(self._is["any"])]
+        fits = torch.stack([self._fitting(*pair) for pair in zip(gaps, chances, strict=True)])
+        for index, gap in enumerate(gaps):
+            if not gap.tokens:
+                chances[index].add_(1e-30).mul_(self._openers(gap, fits[index]))
+        totals = chances.cumsum(1)
+        shares = totals.new_tensor([[1 - row.rng.random()] for row in rows])
+        tokens = torch.searchsorted(totals, totals[:, -1:] * shares)
+        drawn = torch.cat([tokens, fits.gather(1, tokens), self._is["suffix"][tokens]], 1).tolist()
+        for row, gap, (token, fit, is_suffix) in zip(rows, gaps, drawn, strict=True):
+            is_another_word = fit and gap.kind != "word"
+            row.offer(token, continues=is_suffix or is_another_word)
+
+    def _fitting(self, gap: _Gap, chances: torch.Tensor) -> torch.Tensor:
+        """Which tokens are of the gap's kind, and unlikely enough for it."""
+        if gap.kind in _CEILINGS:
+            return self._is[gap.kind] & (chances < _CEILINGS[gap.kind])
+        return self._is[gap.kind]
+
+    def _openers(self, gap: _Gap, fits: torch.Tensor) -> torch.Tensor:
+        """Which tokens may begin the fill: the narrowest of these sets that is not empty."""
+        # Some vocabularies have no digit with a space before it, and some no digit at all.
+        spacing = self._is["spaced"] if gap.spaced else self._is["unspaced"]
+        openers = fits & spacing
+        for wider in (fits, self._is["any"], self._is["token"]):
+            is_empty = openers.view(torch.uint8).amax() == 0  # `any` is slow on a CPU
+            openers = openers | (wider & is_empty.expand_as(wider).contiguous())
+        return openers
 
     def _filled(self, unit: Unit, layouts: list[list[int | _Gap]]) -> Unit:
         gaps = (item for layout in layouts for item in layout if isinstance(item, _Gap))
@@ -196,7 +226,9 @@ def _token_classes(tokenizer: Any) -> dict[str, list[bool]]:
         return word.istitle() and rank.get(word.lower(), len(words)) > rank[word]
 
     return {
+        "token": [True] * len(names),
         "spaced": spaced,
+        "unspaced": [not space for space in spaced],
         "any": [word.isalnum() for word in words],
         "name": [word.isalpha() and is_proper(word) for word in words],
         "number": [word.isdigit() for word in words],

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from selectivedp import UnsupportedModelError
-from selectivedp.models import autocast, for_inference
+from selectivedp.models import Choice, Output, autocast, for_inference, generate
 from selectivedp_dialog.pipeline.encoders import Classifier
 from selectivedp_dialog.pipeline.generator import Generator
 from selectivedp_dialog.pipeline.prefix import Prefix
@@ -93,23 +93,25 @@ class Pabst:
         slope = (slope - slope.mean(1, keepdim=True)) / slope.std(1, keepdim=True).clamp_min(1e-12)
         return (slope + _NOISE_FLOOR).clamp_max(0) * (1 - entailed.detach().exp())
 
-    @torch.no_grad()
     def _forward(
         self, prefix: Prefix, pulled: Tensor | None, noise: Tensor
     ) -> tuple[list[int], Tensor]:
-        generator, state, own = self.generator, prefix.branches(1, len(noise)), prefix.log_probs
-        tokens, rows = [], []
-        for place in range(len(noise)):
-            rows.append(own if pulled is None else torch.lerp(pulled[place], own, self.gamma))
-            allowed = rows[-1].index_fill(0, generator.banned, -torch.inf)
-            best, ids = (
-                allowed if place else allowed.index_fill(0, generator.stops, -torch.inf)
-            ).topk(_TOP_K)
+        """A token for each row of `noise`, and the logits from which each was drawn."""
+        generator, mixed = self.generator, []
+
+        def choose(output: Output, place: int) -> Choice:
+            own = output.logits[0, -1].log_softmax(-1, torch.float32)
+            logits = own if pulled is None else torch.lerp(pulled[place], own, self.gamma)
+            mixed.append(logits)
+            allowed = logits.index_fill(0, generator.banned, -torch.inf)
+            if place == 0:
+                allowed = allowed.index_fill(0, generator.stops, -torch.inf)
+            best, ids = allowed.topk(_TOP_K)
             token = ids[(best / generator.temperature + noise[place, ids]).argmax()]
-            tokens.append(int(token))
-            logits, _, state = prefix.run(state, token[None, None])
-            own = logits[0, -1].log_softmax(-1, torch.float32)
-        return tokens, torch.stack(rows)
+            return Choice([int(token)], ends=[False])  # the next pass needs logits at every place
+
+        [tokens] = generate(prefix.branches(1, len(noise)), prefix.output, choose, len(noise))
+        return tokens, torch.stack(mixed)
 
     def _ended(self, tokens: list[int]) -> list[int]:
         stops = set(self.generator.stops.tolist())

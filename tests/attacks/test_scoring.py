@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from selectivedp.attacks import Canary, Scorer, Shape, exact_rank, plant_canaries, rank_canaries
 from selectivedp.attacks.canaries import SHAPES
 from selectivedp.attacks.passages import excerpt
+from selectivedp.attacks.runner import Runner
 from selectivedp.attacks.trie import Trie
 from selectivedp.encoding import Encoder
 from selectivedp.errors import InputError
@@ -149,6 +150,19 @@ def test_scoring_ignores_dropout_and_leaves_the_model_and_the_seed_as_they_were(
     assert first.tolist() == second.tolist()
     assert samples[0] == samples[1] != samples[2]
     assert model.training and torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_samples_are_those_of_transformers_own_top_40_sampling(kind):
+    model, stops = MODELS[kind]().eval(), list(range(100))
+    model.generation_config.eos_token_id = stops
+    prompts = [[101 + row] * (1 + row % 3) for row in range(8)]
+    found = Runner(model, bf16=False).sample(prompts, 10, end=0, seed=5)
+    ids = torch.tensor([[0] * (3 - len(prompt)) + prompt for prompt in prompts])
+    torch.manual_seed(5)
+    options = {"max_new_tokens": 10, "do_sample": True, "top_k": 40, "pad_token_id": 0}
+    expected = model.generate(ids, attention_mask=(ids > 0).long(), **options)[:, 3:].tolist()
+    assert [row + [0] * (len(expected[0]) - len(row)) for row in found] == expected
 
 
 def test_bfloat16_keeps_gpt2s_scores_close_and_its_weights_tied():

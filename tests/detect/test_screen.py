@@ -7,14 +7,16 @@ import re
 import pytest
 import tiny
 import torch
-from transformers import AutoModelForCausalLM, MambaConfig
+from transformers import AutoModelForCausalLM, ByT5Tokenizer, MambaConfig
 
 from selectivedp import Span
 from selectivedp.detect import detect_records
 from selectivedp.detect.screen import Screen
 from selectivedp.detect.surprisal import CONTEXT, run_scans
+from selectivedp.encoding import Encoder
 from selectivedp.errors import DetectionError, UnsupportedModelError
 from selectivedp.records import Record
+from selectivedp.redact.fill import ModelFill
 from selectivedp.simulate import support_chats
 
 
@@ -123,6 +125,17 @@ def test_a_model_that_cannot_be_rolled_back_is_refused():
     for model in (AutoModelForCausalLM.from_config(config), tiny.gpt2(size, n_positions=64)):
         with pytest.raises(UnsupportedModelError, match="the screen cannot use"):
             Screen(model, tiny.tokenizer())
+
+
+def test_a_model_of_bytes_whose_tokenizer_has_no_offsets_screens_and_fills():
+    tokenizer = ByT5Tokenizer()
+    screen = Screen(tiny.gpt2(len(tokenizer)), tokenizer)
+    [screened] = screen([Record("USR: café 4815162?\nSYS: 🐍")])
+    assert view(screened) == "USR: <SECRET>?\nSYS: <SECRET>"
+    fill = ModelFill(screen.model, Encoder(tokenizer, 128))
+    masked = Record("USR: x?", spans=(Span(5, 6, "NUMBER"),))
+    [[filled]] = fill([[masked]], [0], seed=0)
+    assert re.fullmatch(r"USR: \d[a-zA-Z0-9]{0,5}\?", filled.text)
 
 
 @pytest.mark.parametrize("before", [55, 90, 94, 95, 96])

@@ -1,0 +1,88 @@
+"""Key-value caches that the decoder can copy, grow cheaply, and write over."""
+
+import copy
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import Cache, DynamicCache, DynamicLayer
+
+
+def copy_cache(cache: Cache) -> Cache:
+    """A cache that shares the rows of this one until `reorder_cache` gives it its own."""
+    cache = copy.copy(cache)
+    cache.layers = [copy.copy(layer) for layer in cache.layers]
+    for layer in cache.layers:
+        vars(layer).update(_unshared(vars(layer)))
+    return cache
+
+
+def _unshared(value: Any) -> Any:
+    """Layers with a recurrent state change their containers and counters in place."""
+    if isinstance(value, dict):
+        return {key: _unshared(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_unshared(item) for item in value]
+    is_counter = isinstance(value, Tensor) and value.numel() == 1
+    return value.clone() if is_counter else value
+
+
+def add_room(cache: Cache, tokens: int) -> None:
+    """Let a cache take this many more tokens without copying all that it holds for each."""
+    layers = getattr(cache, "layers", [])  # an encoder-decoder's cache has none of its own
+    for index, layer in enumerate(layers):
+        if type(layer) is DynamicLayer and layer.is_initialized:
+            layers[index] = _RoomyLayer(layer, tokens)
+
+
+class _RoomyLayer(DynamicLayer):
+    """Its keys and values are the filled part of longer tensors."""
+
+    def __init__(self, layer: Any, tokens: int) -> None:
+        vars(self).update(vars(layer))
+        self._room = [nn.functional.pad(t, (0, 0, 0, tokens)) for t in (layer.keys, layer.values)]
+
+    def update(
+        self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
+        start = self.get_seq_length()
+        end = start + key_states.shape[-2]
+        for room, new in zip(self._room, (key_states, value_states), strict=True):
+            room[..., start:end, :] = new
+        return self._up_to(end)
+
+    def reorder_cache(self, beam_idx: Tensor) -> None:
+        self._room = [room.index_select(0, beam_idx) for room in self._room]
+        self._up_to(self.get_seq_length())
+
+    def _up_to(self, end: int) -> tuple[Tensor, Tensor]:
+        self.keys, self.values = (room[..., :end, :] for room in self._room)
+        return self.keys, self.values
+
+
+class RewindableCache(DynamicCache):
+    """`capacity` places for each row, which writes at its own `positions` (rows, time)."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self.positions = torch.empty(0)
+        self._capacity = capacity
+        self._stored: dict[int, list[Tensor]] = {}
+
+    def attention_mask(self) -> Tensor:
+        """Hides from each new token the places after its own, which are empty or out of date."""
+        places = torch.arange(self._capacity, device=self.positions.device)
+        is_later = places > self.positions[:, None, :, None]  # (rows, 1, time, capacity)
+        return torch.where(is_later, -math.inf, 0.0)
+
+    def update(self, keys: Any, values: Any, layer: int, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+        if layer not in self._stored:
+            self._stored[layer] = [
+                new.new_zeros(*new.shape[:2], self._capacity, new.shape[3])
+                for new in (keys, values)
+            ]
+        return tuple(
+            stored.scatter_(2, self.positions[:, None, :, None].expand_as(new), new)
+            for stored, new in zip(self._stored[layer], (keys, values), strict=True)
+        )
