@@ -70,13 +70,15 @@ def attention(
     return output[..., :queries, :]
 
 
-def softmax(tape: "Tape", input: Tensor, dim: int | None = None, *_: Any, **options: Any) -> Any:
-    """The rule for `F.softmax`, with which a model's own attention code sums over padding."""
+def softmax(
+    tape: "Tape", input: Tensor, dim: int | None = None, dtype: torch.dtype | None = None, **_: Any
+) -> Tensor | None:
+    """The rule for a softmax, with which a model's own attention code sums over padding."""
     if not (tape.invariant and input.is_cpu and dim in (-1, input.dim() - 1)):
         return None
     width = input.shape[-1]
     padded = F.pad(input, (0, _missing(width)), value=-math.inf)
-    return F.softmax(padded, -1, dtype=options.get("dtype"))[..., :width].contiguous()
+    return F.softmax(padded, -1, dtype=dtype)[..., :width].contiguous()
 
 
 @contextmanager

@@ -165,6 +165,8 @@ RULES: dict[Any, Callable[..., Any]] = {
     Tensor.__mul__: _mul,
     F.scaled_dot_product_attention: invariance.attention,
     F.softmax: invariance.softmax,
+    torch.softmax: invariance.softmax,
+    Tensor.softmax: invariance.softmax,
     torch.lstm: partial(recurrence.rule, torch.lstm, _matmul),
     torch.gru: partial(recurrence.rule, torch.gru, _matmul),
 }

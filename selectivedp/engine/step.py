@@ -70,15 +70,14 @@ class Step:
         """Add each unit's gradient, scaled down to `max_norm` if it is longer.
 
         Padding or a neighbour can make a sound unit's gradient non-finite, since zero times
-        infinity is NaN. So such a unit is tried again without padding, and then alone. Only if it
-        is still not finite does it count as zero.
+        infinity is NaN, and Gram matrices can overflow where the gradient does not. So such a unit
+        is tried again without padding, and then alone with its gradient formed. Only if it is still
+        not finite does it count as zero.
         """
         suspects = self._add_finite(units, max_norm, totals, self.row_kind)
         for unpadded in micro_batches(suspects, self._budget, exact_shape):
-            remaining = self._add_finite(unpadded, max_norm, totals, exact_shape)
-            if len(unpadded) > 1:
-                for unit in remaining:
-                    self._add_finite([unit], max_norm, totals, exact_shape)
+            for unit in self._add_finite(unpadded, max_norm, totals, exact_shape):
+                add_clipped_pieces(self._formed_pieces(unit, exact_shape), max_norm, totals, None)
 
     def score(self, rows: list[Row]) -> Tensor:
         """The rows' summed cross-entropy, their targets, and how many of those are likeliest."""
@@ -121,15 +120,19 @@ class Step:
     def _unit_pieces(self, units: list[list[Row]], kind: RowKind) -> Pieces | None:
         """The pieces of each unit's gradient. None if the units must go singly."""
         if tokens(units[0]) > self._budget:  # alone, and too long to hold at once
-            unit = Totals()
-            self.add_plain(units[0], unit, kind)
-            return {parameter: [gradient[None]] for parameter, gradient in unit.items()}
+            return self._formed_pieces(units[0], kind)
         pieces: Pieces = {}
         with self._products():
             by_unit = all(
                 self._backward(batch, pieces) for batch in passes(units, self._budget, kind)
             )
         return pieces if by_unit else None
+
+    def _formed_pieces(self, unit: list[Row], kind: RowKind) -> Pieces:
+        """One unit's whole gradient, accumulated pass by pass."""
+        gradients = Totals()
+        self.add_plain(unit, gradients, kind)
+        return {parameter: [gradient[None]] for parameter, gradient in gradients.items()}
 
     def _products(self) -> Context:
         return unsplit_products(self._call.device) if self._invariant else nullcontext()

@@ -29,7 +29,21 @@ def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
     step = max(1, _BLOCK // total.shape[1]) if total.is_cpu else left.shape[1]
     for rows in _blocks(len(total), step):
         block = total[rows]
-        block.add_(product(left[:, rows].to(right.dtype).T, right)[: len(block)])
+        columns = left[:, rows].T
+        if columns.dtype != right.dtype:  # transposed first, while it is small
+            columns = columns.contiguous().to(right.dtype)
+        block.add_(product(columns, right)[: len(block)])
+
+
+def add_rows_in_float64(total: Tensor, indices: Tensor, rows: Tensor) -> None:
+    """Add `rows` to `total` at `indices`, with one rounding for each distinct index.
+
+    Added one by one, thousands of equal rows are all rounded the same way, even in float32.
+    """
+    distinct, places = indices.unique(return_inverse=True)
+    sums = rows.new_zeros(len(distinct), rows.shape[1], dtype=torch.float64)
+    sums.index_add_(0, places, rows.double())
+    total.index_add_(0, distinct, sums.to(total.dtype))
 
 
 def add_weighted(total: Tensor, gradients: Tensor, factors: Tensor) -> None:
@@ -46,7 +60,7 @@ def add_weighted(total: Tensor, gradients: Tensor, factors: Tensor) -> None:
 
 def add_wide_product(total: Tensor, left: Tensor, right: Tensor, factors: Tensor) -> None:
     """Add each bfloat16 `left[u].T @ right[u]` times its factor, by one product into float32."""
-    scaled = (right * factors.float()[:, None, None]).flatten(0, 1)
+    scaled = right.float().mul_(factors.float()[:, None, None]).flatten(0, 1)
     left = left.flatten(0, 1)
     if total.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
         # torch has `out_dtype` on no other device.

@@ -14,12 +14,14 @@ from torch import Tensor
 from selectivedp.engine.summing import (
     add_product,
     add_rounded_singly,
+    add_rows_in_float64,
     add_weighted,
     add_wide_product,
     widened,
 )
 
 _LARGE = 1 << 22  # elements of a weight, such as a vocabulary's, that is never copied for each unit
+_MANY_UNITS = 128  # in a micro-batch; the embedding rows of more drift when added in float32
 _LONG_SUM_ERROR = 16  # roundings that a long float32 sum is taken to be off by
 _LONG = 48  # tokens from which a CPU is quicker with a bfloat16 product a unit than one in float32
 
@@ -132,12 +134,18 @@ class UnitGradients:
                 one.add_to(total, factor)  # rounded as it was for its norm
         else:
             for outer in self._outers:
-                if not _multiplied_in_half(outer):
-                    add_piece(total, _scaled(outer, factors[:, None, None]))
-                elif self._method is Method.GRAM_THEN_SINGLY:
-                    add_rounded_singly(total, outer.left, outer.right, factors)
-                else:
-                    add_wide_product(total, outer.left, outer.right, factors)
+                self._add_outer(total, outer, factors)
+
+    def _add_outer(self, total: Tensor, outer: Outer, factors: Tensor) -> None:
+        if outer.one_hot and len(factors) > _MANY_UNITS:
+            ids, rows = _scaled(outer, factors[:, None, None])
+            add_rows_in_float64(total, ids.flatten(), rows.flatten(0, 1))
+        elif not _multiplied_in_half(outer):
+            add_piece(total, _scaled(outer, factors[:, None, None]))
+        elif self._method is Method.GRAM_THEN_SINGLY:
+            add_rounded_singly(total, outer.left, outer.right, factors)
+        else:
+            add_wide_product(total, outer.left, outer.right, factors)
 
     def _singles(self) -> Iterator["UnitGradients"]:
         """Each unit's formed gradient in turn, for a weight too large to hold them all."""

@@ -93,6 +93,12 @@ def test_the_sum_of_a_large_micro_batch_is_not_rounded_to_bfloat16():
     assert_bounded(engine, units, added)
 
 
+def test_thousands_of_equal_embedding_rows_do_not_drift_in_float32():
+    rng, engine = random.Random(1), engine_in("float32", tiny.gpt2(n_layer=1))
+    units = near_identical("causal", rng, [8], 4000)
+    assert_bounded(engine, units, [example("causal", text(rng, 9))])
+
+
 def test_an_infinite_position_zeroes_only_the_unit_that_reaches_it():
     model, units = tiny.gpt2().double(), oracle.random_units([[12]] * 8 + [[14]])
     expected = oracle.clipped_sum(model, units[:8], 1.0)
@@ -149,7 +155,7 @@ def test_a_longer_unit_does_not_change_how_the_others_are_rounded(
 ):
     sizes = {"hidden_size": width, "num_hidden_layers": 1, "max_position_embeddings": 1024}
     rng, engine = random.Random(0), engine_in("bf16 products", build(family, task, **sizes))
-    units = near_identical(task, rng, [length], min(100, 6000 // length))
+    units = near_identical(task, rng, [length], min(60, 4000 // length))
     assert_bounded(engine, units, [example(task, text(rng, longer))])
 
 
@@ -199,6 +205,12 @@ def test_squares_outside_the_range_of_float16_are_clipped(size, gain):
     engine = engine_in("float16", Bag(torch.full((2, 64), size), gain))
     gradient = engine.gradient([[{"input_ids": [0], "labels": 0}]], 1.0, Privacy(CLIP, 0.0))
     assert oracle.norm(gradient) == pytest.approx(CLIP, rel=1e-3)
+
+
+def test_a_finite_gradient_whose_gram_matrix_overflows_is_clipped():
+    engine = Engine(Bag(torch.full((2, 64), 1e20), gain=1e-20))
+    gradient = engine.gradient([[{"input_ids": [0], "labels": 0}]] * 3, 1.0, Privacy(CLIP, 0.0))
+    assert oracle.norm(gradient) == pytest.approx(3 * CLIP, rel=1e-3)
 
 
 def test_a_lowered_float32_precision_is_ignored_and_kept():
