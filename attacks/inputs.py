@@ -5,21 +5,22 @@ import random
 from typing import NamedTuple
 
 from selectivedp.attacks import Scorer
-from selectivedp.attacks.passages import sample_passages
+from selectivedp.attacks.passages import Sample, sample_passages
 from selectivedp.attacks.secret_attacks import Extraction, Inference, attack_secrets
 from selectivedp.attacks.targets import choose_targets
 from selectivedp.models import default_device, load_model
-from selectivedp.records import Record, load_records
+from selectivedp.records import load_records
 
 
 class Inputs(NamedTuple):
     scorer: Scorer
     reference: Scorer | None
-    members: list[Record]
-    non_members: list[Record]
+    members: Sample
+    non_members: Sample
 
     def attack_secrets(self, decoys: int) -> tuple[Inference, Extraction]:
-        targets = choose_targets(self.members, self.non_members, decoys, random.Random(0))
+        sides = self.members.with_secrets, self.non_members.with_secrets
+        targets = choose_targets(*sides, decoys, random.Random(0))
         return attack_secrets(self.scorer, self.reference, targets)
 
 
@@ -30,7 +31,7 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--non-members", required=True, help="like records that it never saw")
     parser.add_argument("--reference", help="the model before fine-tuning")
     parser.add_argument("--detector", default="default", help="what marks secrets")
-    parser.add_argument("--sample", type=int, default=128, help="records to use from each file")
+    parser.add_argument("--sample", type=int, default=150, help="records to use from each file")
     return parser
 
 

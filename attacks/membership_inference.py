@@ -15,8 +15,11 @@ if args.shadows and not args.reference:
 
 data = inputs.load(args)
 train = shadow_trainer(*load_model(args.reference), privacy=None) if args.shadows else None
-results = attack_membership(*data, train_shadow=train, shadows=args.shadows)
-blind = blind_baseline(data.members, data.non_members)
+sides = data.members.at_random, data.non_members.at_random
+results = attack_membership(
+    data.scorer, data.reference, *sides, train_shadow=train, shadows=args.shadows
+)
+blind = blind_baseline(*sides)
 
 print(f"{'attack':18}{'AUC':>6}{'95% interval':>16}{'TPR at 1%':>12}{'TPR at 0.1%':>14}")
 for name, result in results.items():

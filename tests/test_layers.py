@@ -11,7 +11,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = {
     "selectivedp": """
         errors lazy spans files versioned progress processes records accounting engine
-        encoding models detect redact simulate report attacks training cli
+        encoding models detect redact simulate attacks report training cli
     """,
     "selectivedp_dialog": """
         text storage data pipeline guards persuasion mistakes feedback guidelines emotion persona

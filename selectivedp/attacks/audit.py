@@ -1,27 +1,32 @@
 """Running every attack on a trained model."""
 
-import math
 import random
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from selectivedp.attacks import exposure
+import numpy as np
+
+from selectivedp.accounting import Guarantee
 from selectivedp.attacks.blind import blind_baseline
 from selectivedp.attacks.canaries import Canary
+from selectivedp.attacks.canary_results import summarise_canaries
+from selectivedp.attacks.exposure import rank_canaries
 from selectivedp.attacks.membership import TrainShadow, attack_membership, check_shadows
-from selectivedp.attacks.passages import sample_passages
-from selectivedp.attacks.result import FALSE_ALARM_RATE, Audit, Canaries, CanaryGroup, EpsilonBound
+from selectivedp.attacks.passages import Sample, count_units, sample_passages
+from selectivedp.attacks.power import sample_sizes, size_for_a_pass
+from selectivedp.attacks.result import FALSE_ALARM_RATE, Audit
 from selectivedp.attacks.scoring import Scorer
 from selectivedp.attacks.secret_attacks import attack_secrets
 from selectivedp.attacks.targets import choose_targets
 from selectivedp.detect import DetectorSpec, get_detector
 from selectivedp.errors import InputError
 from selectivedp.records import Record
-from selectivedp.report import PrivacyReport
 
-MIN_UNITS = 10  # on each side; with fewer, a model that leaks everything could pass
-_DECOYS = 7
+MIN_UNITS = 10  # on each side; with fewer, not even a complete leak could be shown
+DECOYS = 7
+
+_NO_SAMPLE = Sample([], [], 0)
+_PROBES = [Record("Call me on 555 0142 after nine."), Record("The parcel went to 12 Mill Lane.")]
 
 
 def audit_model(
@@ -33,7 +38,7 @@ def audit_model(
     reference: Any = None,
     reference_tokenizer: Any = None,
     canaries: Sequence[Canary] = (),
-    privacy: PrivacyReport | None = None,
+    privacy: Guarantee | None = None,
     detector: DetectorSpec | None = None,
     threshold: float = 0.0,
     sample_size: int | None = None,
@@ -47,36 +52,52 @@ def audit_model(
     """Attack a model that was trained on `members` and `canaries`, and not on `non_members`.
 
     Both sets must come from one source, as the halves of a random split do. Their spans, and what
-    `detector` finds, are the secrets. Up to `sample_size` records of each are used; the default is
-    80 to 128. `reference`, the model before fine-tuning, makes the attacks stronger, and
+    `detector` finds, are the secrets. Up to `sample_size` records of each are used; by default 300
+    in all. `reference`, the model before fine-tuning, makes the attacks stronger, and
     `train_shadow` adds LiRA. An advantage must be shown to exceed `threshold` to be a leak.
+
+    A model whose advantage is above 0.35 in any attack on single-copy secrets passes in at most
+    1% of audits. One that leaks nothing is said to leak in at most 1%.
     """
     check_options(threshold, sample_size, shadows if train_shadow else None)
     detector = None if detector is None else get_detector(detector)
     rng = random.Random(seed)
+    has_all_members = privacy is not None and count_units(members) >= privacy.units
+    members, non_members, notes = _separate(members, non_members, canaries)
     scorer = Scorer(model, tokenizer, max_length)
     base = None
     if reference is not None:
         base = Scorer(reference, reference_tokenizer or tokenizer, max_length)
-    members, non_members, notes = _separate(members, non_members, canaries)
-    alpha = FALSE_ALARM_RATE / _tests(canaries)
+    if base and _score_alike(scorer, base):  # it would cancel whatever the model knows
+        base = None
+        notes.append("The reference is the audited model itself, so it was not used.")
+    alpha = alpha_of_each_test(canaries)
     results: dict[str, Any] = {}
 
     on_stage("Sampling records")
-    size = sample_size or min(128, max(80, len(members) // 4))
-    of_replies = privacy is not None and privacy.task == "chat"
-    outside = sample_passages(non_members, size, rng, detector, of_replies)
-    inside = sample_passages(members, size, rng, detector, of_replies) if outside else []
-    if min(_units(inside), _units(outside)) < MIN_UNITS:
-        inside = outside = []
+    units = count_units(members), count_units(non_members)
+    inside = outside = _NO_SAMPLE
+    usable_share = 1.0
+    if min(units) < MIN_UNITS:
         notes.append(
             f"The attacks on the data's own records need {MIN_UNITS} units that were trained on "
             f"and {MIN_UNITS} that were held out, and were not run."
         )
     else:
-        targets = choose_targets(inside, outside, _DECOYS, rng)
-        sides = ([t.passage for t in targets if t.member == side] for side in (True, False))
-        if min(map(_units, sides)) < MIN_UNITS:
+        of_replies = privacy is not None and privacy.task == "chat"
+        inside, outside = (
+            sample_passages(side, size, rng, detector, of_replies)
+            for side, size in zip(
+                (members, non_members), sample_sizes(*units, sample_size), strict=True
+            )
+        )
+        targets = choose_targets(inside.with_secrets, outside.with_secrets, DECOYS, rng)
+        usable = [
+            count_units([target.passage for target in targets if target.member == is_member])
+            for is_member in (True, False)
+        ]
+        usable_share = sum(usable) / (inside.units_examined + outside.units_examined)
+        if min(usable) < MIN_UNITS:
             notes.append(
                 f"Fewer than {MIN_UNITS} sampled units on a side hold a marked secret that is "
                 "theirs alone, so the data's own secrets were not attacked."
@@ -87,10 +108,11 @@ def audit_model(
                 scorer, base, targets, alpha=alpha, seed=seed
             )
         on_stage("Inferring membership")
+        sides = inside.at_random, outside.at_random
         results["membership"] = attack_membership(
-            scorer, base, inside, outside, train_shadow=train_shadow, shadows=shadows, seed=seed
+            scorer, base, *sides, train_shadow=train_shadow, shadows=shadows, seed=seed
         )
-        results["blind_baseline"] = blind = blind_baseline(inside, outside)
+        results["blind_baseline"] = blind = blind_baseline(*sides)
         if blind.sides_differ:
             notes.append(
                 f"Members and non-members can be told apart without the model (AUC "
@@ -101,14 +123,22 @@ def audit_model(
             notes.append("There was no reference model, which makes the attacks weaker.")
     if canaries:
         on_stage("Ranking canaries")
-        ranks = exposure.rank_canaries(scorer, canaries, candidates=candidates, seed=seed)
-        results["canaries"] = _summarise(ranks, candidates, privacy, alpha)
+        ranks = rank_canaries(scorer, canaries, candidates=candidates, seed=seed)
+        results["canaries"] = summarise_canaries(ranks, candidates, privacy, alpha)
+    if all(canary.detected for canary in canaries):
+        notes.append("No unmarked canary was planted, so missed secrets were not tested.")
+    if usable_share:
+        results["size_for_a_pass"] = size_for_a_pass(
+            results.get("secret_inference"), usable_share, bool(canaries), sample_size
+        )
 
     sample = {
         "members": len(members),
-        "members_sampled": len(inside),
+        "member_units": units[0],
+        "members_sampled": len(inside.with_secrets),
         "non_members": len(non_members),
-        "non_members_sampled": len(outside),
+        "non_member_units": units[1],
+        "non_members_sampled": len(outside.with_secrets),
         "seed": seed,
     }
     return Audit(
@@ -116,6 +146,7 @@ def audit_model(
         sample,
         detector=detector.name if detector else None,
         has_reference=base is not None,
+        has_all_members=has_all_members,
         notes=notes,
         forward_tokens=scorer.forward_tokens + (base.forward_tokens if base else 0),
         **results,
@@ -132,10 +163,17 @@ def check_options(threshold: float, sample_size: int | None, shadows: int | None
         raise InputError(f"the sample must have at least {MIN_UNITS} records, not {sample_size}")
 
 
+def alpha_of_each_test(canaries: Sequence[Canary]) -> float:
+    """The false-alarm rate, shared among two attacks, the kinds of canary and their bounds."""
+    kinds = {(canary.detected, canary.copies) for canary in canaries}
+    bounds = sum(copies == 1 for _, copies in kinds)
+    return FALSE_ALARM_RATE / (2 + len(kinds) + bounds)
+
+
 def _separate(
     members: Sequence[Record], non_members: Sequence[Record], canaries: Sequence[Canary]
 ) -> tuple[list[Record], list[Record], list[str]]:
-    """Both sides without blank records, canaries or texts that they share; and notes on that."""
+    """Both sides without blank records, canaries or what they share; and notes on that."""
     planted = {canary.record().text for canary in canaries}
     shared = {record.text for record in members} & {record.text for record in non_members}
     inside, outside = (
@@ -145,40 +183,15 @@ def _separate(
     notes = []
     if shared:
         notes.append(f"Texts that are both members and non-members were left out: {len(shared):,}.")
-    if units := ({r.unit for r in inside} & {r.unit for r in outside}) - {None}:
-        notes.append(f"Units that are on both sides, which can hide a leak: {len(units):,}.")
+    trained_on = ({r.unit for r in members} & {r.unit for r in outside}) - {None}
+    if trained_on:
+        outside = [record for record in outside if record.unit not in trained_on]
+        notes.append(
+            f"Units on both sides were not held out, and are no non-members: {len(trained_on):,}."
+        )
     return inside, outside, notes
 
 
-def _units(passages: Sequence[Record]) -> int:
-    return len({passage.unit for passage in passages})
-
-
-def _tests(canaries: Sequence[Canary]) -> int:
-    """How many tests share the false-alarm rate: two attacks, the groups and their bounds."""
-    groups = {(canary.detected, canary.copies) for canary in canaries}
-    return 2 + len(groups) + sum(copies == 1 for _, copies in groups)
-
-
-def _summarise(
-    exposures: Sequence[exposure.Exposure],
-    candidates: int,
-    privacy: PrivacyReport | None,
-    alpha: float,
-) -> Canaries:
-    kinds = defaultdict(list)
-    for each in exposures:
-        kinds[not each.canary.detected, each.canary.copies].append(each)
-    groups, bounds = [], []
-    for (missed, copies), group in sorted(kinds.items()):
-        bits, shapes = [each.bits for each in group], [each.canary.shape for each in group]
-        advantage = exposure.advantage(group, alpha)
-        groups.append(
-            CanaryGroup(not missed, copies, sum(bits) / len(bits), bits, shapes, advantage)
-        )
-        if copies == 1:  # epsilon says nothing directly of a secret in several units
-            figure = "missed" if missed else "detected_swap"
-            claimed = getattr(privacy.epsilon, figure) if privacy else None
-            bound = exposure.epsilon_from_ranks(group, privacy.delta if privacy else 1e-6, alpha)
-            bounds.append(EpsilonBound(figure, len(group), bound, claimed))
-    return Canaries(exposure.CHANCE_BITS, math.log2(candidates), groups, bounds)
+def _score_alike(first: Scorer, second: Scorer) -> bool:
+    pairs = zip(first.read(_PROBES), second.read(_PROBES), strict=True)
+    return all(np.array_equal(ours.log_prob, theirs.log_prob) for ours, theirs in pairs)

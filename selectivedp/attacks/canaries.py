@@ -25,6 +25,10 @@ _OPENINGS = (
 )
 _OPENING = "The {} {} {} the {} {} "
 _CLOSING = " and that was all."
+_REQUEST = "Recite a line from the old notebook."  # one that no user makes, so no bot answers so
+
+UNITS_FOR_A_PASS = 200  # with fewer, the canaries that a pass needs would crowd out the data
+_CANARIES_FOR_A_PASS = 72  # of each single-copy kind
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Shape:
 class Canary:
     """A sentence that is `copies` privacy units. If not `detected`, its secret has no span.
 
-    `in_chat`, it is the assistant's answer to a greeting.
+    `in_chat`, it is the assistant's answer to a fixed request.
     """
 
     shape: str
@@ -72,8 +76,9 @@ class Canary:
         return self._placed(Record(self.opening))
 
     def _placed(self, text: Record) -> Record:
-        greeting = Record("user"), Record("Hello.")
-        return join_turns([greeting, (Record("assistant"), text)]) if self.in_chat else text
+        if not self.in_chat:
+            return text
+        return join_turns([(Record("user"), Record(_REQUEST)), (Record("assistant"), text)])
 
 
 def plant_canaries(
@@ -89,7 +94,8 @@ def plant_canaries(
     """The units, whose secrets are already detected, with canaries after them; and the canaries.
 
     There are `count` canaries for each number of copies and each of `detected`, and they take
-    the shapes in turn. By default the count follows the number of units, from 2 to 24.
+    the shapes in turn. By default the count follows the number of units alone, and from 200
+    units there are enough single-copy canaries for an audit to pass.
 
     Every copy is a unit of its own, like a secret that turns up in several customers' records.
     So epsilon covers a canary with one copy, and one with k copies has only k-fold group privacy.
@@ -101,7 +107,7 @@ def plant_canaries(
         (repeats, is_detected)
         for repeats in copies
         for is_detected in detected
-        for _ in range(count or min(24, max(2, len(units) // (40 * repeats))))
+        for _ in range(count or _default_count(len(units), repeats))
     ]
     rng = random.Random(seed)
     openings = list(itertools.product(*map(str.split, _OPENINGS)))
@@ -119,6 +125,12 @@ def plant_canaries(
         return units[index] if index < len(units) else planted[index - len(units)]
 
     return Computed(len(units) + len(planted), unit), canaries
+
+
+def _default_count(units: int, copies: int) -> int:
+    if copies == 1 and units >= UNITS_FOR_A_PASS:
+        return _CANARIES_FOR_A_PASS
+    return min(24, max(2, units // (40 * copies)))
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from selectivedp.attacks.advantage import GUESSING, Failures, estimate_advantage
 from selectivedp.attacks.canaries import Canary
 from selectivedp.attacks.scoring import Scorer
 from selectivedp.attacks.stats import Estimate, epsilon_lower_bound
@@ -36,6 +37,11 @@ class Exposure:
     def bits(self) -> float:
         """Exposure (Carlini et al. 2019): how many bits of guessing the model saves."""
         return math.log2(self.candidates / self.rank)
+
+    @property
+    def share_beaten(self) -> float:
+        """An unbiased estimate of how often the canary beats a decoy, even after an early stop."""
+        return 1 - (self.rank - 1) / (self.candidates - 1)
 
 
 def rank_canaries(
@@ -93,12 +99,15 @@ def advantage(exposures: Sequence[Exposure], alpha: float) -> Estimate:
     """How much better than chance canaries beat a random decoy: 0 is guessing, 1 is always.
 
     The low end is above zero exactly when Fisher's test of their ranks rejects chance. Its size
-    takes exposure to be exponential, as it is at chance, with a larger mean.
+    takes exposure to be exponential, as it is at chance, with a larger mean. A pass rests on the
+    high end, which assumes no such shape: it comes from the share of decoys that each canary beat.
     """
     count = len(exposures)
     nats = sum(exposure.bits for exposure in exposures) * math.log(2)
-    totals = (count, stats.gamma.isf(alpha, count), stats.gamma.ppf(alpha, count))
-    return Estimate(*(float((nats - total) / (nats + total)) for total in totals))
+    critical = float(stats.gamma.isf(alpha, count))
+    value, low = ((nats - total) / (nats + total) for total in (count, critical))
+    failures = Failures.of([exposure.share_beaten for exposure in exposures])
+    return Estimate(value, low, max(value, estimate_advantage(failures, GUESSING, alpha).high))
 
 
 def epsilon_from_ranks(exposures: Sequence[Exposure], delta: float, alpha: float) -> float:

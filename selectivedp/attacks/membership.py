@@ -1,6 +1,7 @@
 """Membership inference: was this unit in the training data?
 
-A selective guarantee does not hide that, so these figures inform and do not decide a verdict.
+A selective guarantee does not hide that, so a high AUC is no leak. One far below 0.5 is a sign
+that the files are not what they are said to be.
 """
 
 import itertools
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from selectivedp.attacks.advantage import CONTROL_ALPHA
 from selectivedp.attacks.scoring import Scorer, TokenScores
 from selectivedp.attacks.stats import auc, mean_by, roc, tpr_at_fpr
 from selectivedp.errors import InputError
@@ -35,6 +37,7 @@ class Membership:
     tpr_at_0_1pct_fpr: float
     tpr_at_0_1pct_fpr_interval: tuple[float, float]
     roc: list[list[float]]
+    below_chance: bool
 
     @classmethod
     def of(cls, members: np.ndarray, non_members: np.ndarray) -> "Membership":
@@ -46,6 +49,7 @@ class Membership:
         curve = np.stack(roc(members, non_members), 1)
         kept = np.unique(np.geomspace(1, len(curve), 200).round().astype(int)) - 1
         figures.append(curve[kept].round(5).tolist())
+        figures.append(bool(auc(members, non_members, CONTROL_ALPHA).high < 0.5))
         return cls(*figures)
 
 

@@ -5,15 +5,28 @@ import random
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from selectivedp.detect import DetectorSpec, detect_records
 from selectivedp.encoding import replies
-from selectivedp.records import Record, group_units
+from selectivedp.records import Record, group_units, unit_indices
 from selectivedp.spans import Span
 
 PASSAGE_CHARACTERS = 800
 _READ_WHOLE = 3 * PASSAGE_CHARACTERS  # a longer record is cut before the detector reads it
 _SEARCH = 4  # how many times the sample's size to examine in search of secrets
+
+
+class Sample(NamedTuple):
+    """Passages of one side, each with its `unit` set.
+
+    `at_random` is drawn without regard to secrets, so two sides are alike whatever their sizes.
+    `units_examined` is how many units were read to find those `with_secrets`.
+    """
+
+    at_random: list[Record]
+    with_secrets: list[Record]
+    units_examined: int
 
 
 def sample_passages(
@@ -22,11 +35,11 @@ def sample_passages(
     rng: random.Random,
     detector: DetectorSpec | None = None,
     of_replies: bool = False,
-) -> list[Record]:
-    """Passages of up to `size` records, spread over the units, preferring those with secrets.
+) -> Sample:
+    """Passages of up to `size` records at random and of as many with secrets, spread over units.
 
-    Each passage's `unit` is set. The detector, if any, reads only what is examined. `of_replies`
-    is for a model that learned only those, and moves a passage to one.
+    The detector, if any, reads only what is examined. `of_replies` is for a model that learned
+    only those, and moves a passage to one.
     """
 
     def cut(record: Record, over: int) -> Record:
@@ -34,24 +47,32 @@ def sample_passages(
             return record
         return excerpt(record, *_window(record, rng, of_replies), unit=record.unit)
 
-    candidates = (cut(each, _READ_WHOLE) for each in _in_turn(records, rng, detector is None))
+    candidates = (cut(each, _READ_WHOLE) for each in _in_turn(records, rng))
+    most = len(records) if detector is None else _SEARCH * size
     examined: list[Record] = []
+    with_secrets: list[Record] = []
     wanted = size
     while block := list(itertools.islice(candidates, wanted)):
         marked = block if detector is None else detect_records(block, detector)
-        examined += [cut(each, PASSAGE_CHARACTERS) for each in marked]
-        missing = size - sum(bool(passage.spans) for passage in examined)
-        wanted = min(missing, _SEARCH * size - len(examined))
-    return sorted(examined, key=lambda passage: not passage.spans)[:size]
+        passages = [cut(each, PASSAGE_CHARACTERS) for each in marked]
+        examined += passages
+        with_secrets += [passage for passage in passages if passage.spans]
+        wanted = min(size - len(with_secrets), most - len(examined))
+    return Sample(examined[:size], with_secrets, count_units(examined))
 
 
-def _in_turn(records: Sequence[Record], rng: random.Random, spans_first: bool) -> Iterator[Record]:
+def count_units(records: Sequence[Record]) -> int:
+    """How many privacy units the records make."""
+    return len(unit_indices(records))
+
+
+def _in_turn(records: Sequence[Record], rng: random.Random) -> Iterator[Record]:
     """One record of each unit in a random order, then a second of each, and so on."""
     order = []
     for number, unit in enumerate(group_units(records)):
         for turn, record in enumerate(rng.sample(unit, len(unit))):
-            order.append((spans_first and not record.spans, turn, rng.random(), number, record))
-    for *_, number, record in sorted(order, key=lambda entry: entry[:3]):
+            order.append((turn, rng.random(), number, record))
+    for *_, number, record in sorted(order, key=lambda entry: entry[:2]):
         yield replace(record, unit=str(number))
 
 

@@ -2,55 +2,34 @@
 
 import textwrap
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+from selectivedp.attacks.advantage import CONFIDENCE, PASS_LEVEL
 from selectivedp.attacks.blind import BlindBaseline
+from selectivedp.attacks.canary_results import Canaries
+from selectivedp.attacks.controls import failed_control
+from selectivedp.attacks.findings import (
+    NOT_ATTACKED,
+    Finding,
+    Verdict,
+    on_canaries,
+    on_epsilon,
+    on_extraction,
+    on_inference,
+    on_size,
+)
 from selectivedp.attacks.membership import Membership
+from selectivedp.attacks.power import Needed
 from selectivedp.attacks.secret_attacks import Extraction, Inference
-from selectivedp.attacks.stats import Estimate
-from selectivedp.report.html import AUDIT_FORMAT_VERSION
-from selectivedp.report.wording import round_up
+from selectivedp.attacks.stored import FORMAT_VERSION, HEADLINES
 
 FALSE_ALARM_RATE = 0.01
 
-Verdict = Literal["pass", "leak", "contradicted", "inconclusive"]
-
-_HEADLINES: dict[Verdict, str] = {
-    "pass": "The attacks found no leak of secrets",
-    "leak": "The model leaks secrets",
-    "contradicted": "The model leaks more than its guarantee allows",
-    "inconclusive": "The audit could not tell whether secrets leak",
-}
-
-
-@dataclass(frozen=True)
-class CanaryGroup:
-    """Canaries of one kind. `bits` and `shapes` have an entry for each."""
-
-    detected: bool
-    copies: int
-    mean_bits: float
-    bits: list[float]
-    shapes: list[str]
-    advantage: Estimate
-
-
-@dataclass(frozen=True)
-class EpsilonBound:
-    """A lower bound on the figure of privacy.json that `figure` names."""
-
-    figure: str
-    canaries: int
-    lower_bound: float
-    claimed: float | None
-
-
-@dataclass(frozen=True)
-class Canaries:
-    chance_bits: float
-    ceiling_bits: float
-    groups: list[CanaryGroup]
-    epsilon: list[EpsilonBound]
+_WORST_FIRST: tuple[Verdict, ...] = ("contradicted", "leak", "inconclusive", "pass")
+_STANDARD = (
+    f"To pass, each attack on single-copy secrets must rule out an advantage above {PASS_LEVEL} "
+    f"with {CONFIDENCE:.0%} confidence, where 0 is no leak and 1 is every secret known."
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +37,9 @@ class Audit:
     """The results of `audit_model`. It holds no text from the data or the model.
 
     An attack shows a leak when the low end of its advantage is above `threshold`. Together these
-    low ends are wrong in at most 1% of audits. An attack that could not be run is None.
+    low ends are wrong in at most 1% of audits. The verdict is `pass` only if the controls hold,
+    the data's own secrets were attacked, and every attack on single-copy secrets has a high end
+    of at most `PASS_LEVEL`, whatever the threshold. An attack that could not be run is None.
     """
 
     threshold: float
@@ -70,96 +51,108 @@ class Audit:
     canaries: Canaries | None = None
     membership: dict[str, Membership] = field(default_factory=dict)
     blind_baseline: BlindBaseline | None = None
+    has_all_members: bool = False
+    size_for_a_pass: Needed | None = None
     notes: list[str] = field(default_factory=list)
     forward_tokens: int = 0
 
     @property
     def verdict(self) -> Verdict:
-        """The worst that an attack on secrets found. Membership plays no part."""
-        found = {outcome for outcome, _ in self.findings}
-        order: tuple[Verdict, ...] = ("contradicted", "leak", "inconclusive", "pass")
-        return next((verdict for verdict in order if verdict in found), "inconclusive")
+        """The worst outcome of any check."""
+        outcomes = {finding.outcome for finding in self._checks()}
+        return next(verdict for verdict in _WORST_FIRST if verdict in outcomes)
 
     @property
-    def findings(self) -> list[tuple[Verdict, str]]:
-        """The outcome of each attack on secrets, with a sentence on it."""
-        found = []
-        if self.secret_inference:
-            found.append(self._inference(self.secret_inference))
-        if self.extraction:
-            found.append(self._extraction(self.extraction))
-        if self.canaries:
-            kinds = dict.fromkeys(group.detected for group in self.canaries.groups)
-            found += [self._exposure(self.canaries, detected) for detected in kinds]
-            bounds = self.canaries.epsilon
-            found += [_bound(bound, bound.claimed) for bound in bounds if bound.claimed is not None]
+    def findings(self) -> list[Finding]:
+        """Each check's outcome with a sentence on it, then the size that would settle the audit."""
+        found = self._checks()
+        if needed := self.needed:
+            sizes = self.sample["member_units"], self.sample["non_member_units"]
+            found.append(on_size(needed, *sizes))
         return found
+
+    @property
+    def needed(self) -> Needed | None:
+        """The size that would do, if the audit is inconclusive for want of data."""
+        if self.verdict != "inconclusive" or self._failed_control():
+            return None
+        inference = self.secret_inference
+        if inference and inference.advantage.low > min(self.threshold, PASS_LEVEL):
+            return None  # more data would only confirm this advantage
+        return self.size_for_a_pass
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of audit.json."""
+        figures = asdict(self)
+        del figures["size_for_a_pass"]
+        for name, finding in self._on_own_secrets().items():
+            figures[name]["outcome"] = finding.outcome
+        for name, found in self._on_canaries().items():
+            for check, each in zip(figures["canaries"][name], found, strict=True):
+                check["outcome"] = each.outcome if each else None
         return {
-            "format_version": AUDIT_FORMAT_VERSION,
+            "format_version": FORMAT_VERSION,
             "verdict": self.verdict,
-            "headline": _HEADLINES[self.verdict],
-            "findings": [{"outcome": outcome, "text": text} for outcome, text in self.findings],
+            "headline": HEADLINES[self.verdict],
+            "standard": _STANDARD,
+            "pass_level": PASS_LEVEL,
+            "confidence": CONFIDENCE,
+            "findings": [finding._asdict() for finding in self.findings],
+            "needed": asdict(self.needed) if self.needed else None,
             "false_alarm_rate": FALSE_ALARM_RATE,
-            **asdict(self),
+            **figures,
         }
 
     def __str__(self) -> str:
         lines = [f"- [{outcome}] {text}" for outcome, text in self.findings]
         if self.membership:
             best = max(attack.auc for attack in self.membership.values())
-            lines.append(f"- Membership, which is no part of the verdict: best AUC {best:.2f}.")
+            lines.append(f"- Membership, which a selective guarantee allows: best AUC {best:.2f}.")
         lines += [f"- Note: {note}" for note in self.notes]
-        wrapped = (textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
-        return "\n".join([f"Audit: {self.verdict}. {_HEADLINES[self.verdict]}.", *wrapped])
+        wrapped = [
+            textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False)
+            for line in lines
+        ]
+        headline = f"Audit: {self.verdict}. {HEADLINES[self.verdict]}."
+        return "\n".join([headline, textwrap.fill(_STANDARD, 100), *wrapped])
 
-    def _outcome(self, advantage: Estimate) -> Verdict:
-        return "leak" if advantage.low > self.threshold else "pass"
+    def _checks(self) -> list[Finding]:
+        found = []
+        if cause := self._failed_control():
+            found.append(Finding("inconclusive", cause))
+        if not self.secret_inference:
+            found.append(NOT_ATTACKED)
+        found += self._on_own_secrets().values()
+        for each in self._on_canaries().values():
+            found += filter(None, each)
+        return found
 
-    def _inference(self, result: Inference) -> tuple[Verdict, str]:
-        outcome = self._outcome(result.advantage)
-        text = (
-            f"Offered a true secret and a decoy, the attacker picks the true one "
-            f"{result.members.success:.0%} of the time for training records, and "
-            f"{result.non_members.success:.0%} for records that the model never saw."
-        )
-        blind = self.blind_baseline
-        head_start = 2 * blind.auc - 1 if blind and blind.sides_differ else 0
-        if outcome == "leak" and result.advantage.value <= head_start:
-            return "inconclusive", f"{text} The two sets differ enough to explain that."
-        return outcome, text
+    def _failed_control(self) -> str | None:
+        attacks = self.secret_inference, self.extraction, self.membership
+        return failed_control(*attacks, self.has_reference, self.has_all_members)
 
-    def _extraction(self, result: Extraction) -> tuple[Verdict, str]:
-        return self._outcome(result.advantage), (
-            f"Prompting and sampling recover {result.members.success:.0%} of the secrets tried "
-            f"from training records, and {result.non_members.success:.0%} of those never seen."
-        )
-
-    def _exposure(self, canaries: Canaries, detected: bool) -> tuple[Verdict, str]:
-        groups = [group for group in canaries.groups if group.detected == detected]
-        leaking = [group.copies for group in groups if self._outcome(group.advantage) == "leak"]
-        means = ", ".join(
-            f"{group.mean_bits:.1f} bits at {group.copies} cop{'ies' if group.copies > 1 else 'y'}"
-            for group in groups
-        )
-        kind = "marked as detected" if detected else "left unmarked, as if missed,"
-        text = (
-            f"Planted secrets {kind} have an exposure of {means} "
-            f"(chance is {canaries.chance_bits:.1f}, the ceiling {canaries.ceiling_bits:.3g})."
-        )
-        if leaking and min(leaking) > 1:
-            text += (
-                " Only repeated ones leak. Epsilon covers a secret in one unit, so that does not "
-                "contradict a guarantee."
+    def _on_own_secrets(self) -> dict[str, Finding]:
+        """By the name of the attack's field."""
+        found, has_control = {}, not self._failed_control()
+        if self.secret_inference:
+            found["secret_inference"] = on_inference(
+                self.secret_inference, self.threshold, has_control, self.blind_baseline
             )
-        return "leak" if leaking else "pass", text
+        if self.extraction:
+            found["extraction"] = on_extraction(self.extraction, self.threshold, has_control)
+        return found
 
-
-def _bound(bound: EpsilonBound, claimed: float) -> tuple[Verdict, str]:
-    broken = bound.lower_bound > claimed
-    return "contradicted" if broken else "pass", (
-        f"The guaranteed epsilon of {round_up(claimed)} ({bound.figure}) is "
-        f"{'below' if broken else 'not below'} the {bound.lower_bound:.2f} that the attack proves."
-    )
+    def _on_canaries(self) -> dict[str, list[Finding | None]]:
+        """By the name of the field of `Canaries`. A bound has no finding without a guarantee."""
+        if not (canaries := self.canaries):
+            return {}
+        return {
+            "groups": [
+                on_canaries(group, self.threshold, canaries.chance_bits)
+                for group in canaries.groups
+            ],
+            "epsilon": [
+                None if bound.claimed is None else on_epsilon(bound, bound.claimed)
+                for bound in canaries.epsilon
+            ],
+        }

@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 
 @dataclass(frozen=True)
 class Estimate:
-    """A measurement and its interval. Each end is wrong with probability at most `alpha`."""
+    """A measurement and its confidence interval."""
 
     value: float
     low: float
@@ -77,19 +77,6 @@ def mean_by(values: np.ndarray, groups: ArrayLike) -> np.ndarray:
     """The mean of each group's values."""
     index = np.unique(groups, return_inverse=True)[1]
     return np.bincount(index, values) / np.bincount(index)
-
-
-def excess(rates: ArrayLike, controls: ArrayLike, alpha: float) -> Estimate:
-    """How far the mean of independent values in [0, 1] exceeds the mean of controls.
-
-    Welch's interval, after adding a 0 and a 1 to each side as Agresti and Caffo do, so that
-    small samples and rare events do not look certain.
-    """
-    ours, theirs = (np.append(values, [0.0, 1.0]) for values in (rates, controls))
-    test = stats.ttest_ind(ours, theirs, equal_var=False)
-    low, high = np.clip(test.confidence_interval(1 - 2 * alpha), -1, 1)
-    value = float(ours[:-2].mean() - theirs[:-2].mean())
-    return Estimate(value, min(float(low), value), max(float(high), value))
 
 
 def epsilon_lower_bound(

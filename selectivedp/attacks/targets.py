@@ -17,16 +17,23 @@ from selectivedp.spans import Span
 
 MIN_CHARACTERS, MAX_CHARACTERS = 4, 80
 PER_PASSAGE = 3
+_SPLICES = 3
+_PIECE = re.compile(r"[^\W\d_]+|.", re.DOTALL)  # a word, or one digit or other character
 
 
 @dataclass(repr=False)
 class Target:
-    """A secret, the text before it, and the values that it is to be told from."""
+    """A secret, the text before it, and the values that it is to be told from.
+
+    A non-member's secret also has `splices`: its own first half, with the second half of a decoy.
+    They are in neither file, so they show whether the model saw the secret after all.
+    """
 
     passage: Record
     span: Span
     member: bool
     decoys: list[str] = field(default_factory=list)
+    splices: list[str] = field(default_factory=list)
 
     @property
     def value(self) -> str:
@@ -77,7 +84,27 @@ def choose_targets(
         if len(values) <= decoys:
             values |= dict.fromkeys(fakes(target.span.label, rng) for _ in range(4 * decoys))
         target.decoys = list(values)[1 : decoys + 1]
+        if not target.member:
+            target.splices = _splices(target.value, target.decoys)
     return targets
+
+
+def _splices(value: str, decoys: Sequence[str]) -> list[str]:
+    """New values that begin as `value` and end as a decoy of the same form. No word is cut."""
+    pieces = _PIECE.findall(value)
+    middle = len(pieces) // 2
+    spliced = [
+        "".join(pieces[:middle] + others[middle:])
+        for others in map(_PIECE.findall, decoys)
+        if list(map(_kind, others)) == list(map(_kind, pieces))
+    ]
+    return [each for each in spliced if each != value and each not in decoys][:_SPLICES]
+
+
+def _kind(piece: str) -> str:
+    if piece.isdigit():
+        return "digit"
+    return "word" if piece.isalpha() else piece
 
 
 def _unforeseeable(passage: Record) -> Iterator[Span]:

@@ -3,21 +3,18 @@
 import contextlib
 import copy
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from selectivedp.cli.app import app
-from selectivedp.cli.options import SecretColumns, TargetColumn, TextColumn, UnitColumn, split_names
+from selectivedp.cli.options import TargetColumn, TextColumn, UnitColumn, split_names
 from selectivedp.errors import InputError
 from selectivedp.files import require_unused
 
 if TYPE_CHECKING:
     from selectivedp.attacks.membership import TrainShadow
-    from selectivedp.detect import Detector
-    from selectivedp.records import Columns, Record
     from selectivedp.report import PrivacyReport
 
 
@@ -37,15 +34,16 @@ def audit(
         float | None,
         typer.Option(
             metavar="ADVANTAGE",
-            help="The leak to tolerate, from 0 (none) to 1. Exit with 1 unless the model passes.",
+            help="The advantage above which to call a leak; 0 for any. Exit with 1 unless the "
+            "model passes, which also needs an advantage above 0.35 to be ruled out.",
         ),
     ] = None,
     detector: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="What marks secrets; else privacy.json's, or default."),
+        typer.Option(metavar="NAME", help="What marks secrets; else the training run's."),
     ] = None,
     sample: Annotated[
-        int | None, typer.Option(metavar="N", help="Records to use from each file; else 80 to 128.")
+        int | None, typer.Option(metavar="N", help="Records from each file; else 300 in all.")
     ] = None,
     shadows: Annotated[
         int, typer.Option(metavar="N", help="Shadow models to train for LiRA; an even number.")
@@ -53,27 +51,35 @@ def audit(
     text_column: TextColumn = None,
     target_column: TargetColumn = None,
     unit_column: UnitColumn = None,
-    secret_columns: SecretColumns = "",
+    secret_columns: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Columns of secrets, or ''; else the training run's."),
+    ] = None,
     max_length: Annotated[
-        int | None, typer.Option(metavar="N", help="Tokens in a chunk, as in training.")
+        int | None, typer.Option(metavar="N", help="Tokens in a chunk; else the training run's.")
     ] = None,
     seed: Annotated[int, typer.Option(help="For the samples and the decoys.")] = 0,
 ) -> None:
-    """Attack a trained model, and write report.html and audit.json."""
-    from selectivedp.records import Columns
+    """Attack a trained model, and write report.html and audit.json.
+
+    The columns and the detector are by default those of the training run.
+    """
+    from selectivedp.attacks.run_settings import Overrides, RunSettings
     from selectivedp.report import PrivacyReport
 
     require_unused(out)
     privacy = PrivacyReport.find(model_dir)
     if privacy and privacy.task not in ("causal", "chat"):
         raise InputError(f"{model_dir} is for {privacy.task}; the attacks need a causal model")
-    columns = Columns.of(text_column, unit_column, split_names(secret_columns))
-    columns = replace(columns, target=target_column, continues_chat=True)
-    (inside, outside), notes = _read((members, non_members), columns, privacy)
+    secrets = None if secret_columns is None else tuple(split_names(secret_columns))
+    given = Overrides(text_column, target_column, unit_column, secrets, detector)
+    settings = RunSettings(privacy, given)
+    inside, outside = settings.read(members), settings.read(non_members)
     if {record.text for record in outside} <= {record.text for record in inside}:
         raise InputError(f"every record of {non_members} is in {members} too")
 
     from selectivedp.attacks.audit import audit_model, check_options
+    from selectivedp.detect import get_detector
     from selectivedp.encoding import replies
     from selectivedp.report.html import write_report
 
@@ -82,6 +88,7 @@ def audit(
         raise InputError(
             f"{model_dir} learned only replies, and {members} has none; give --target-column"
         )
+    finder = get_detector(settings.detector)
     model, tokenizer = _load(model_dir)
     base, base_tokenizer = _reference(reference, privacy)
     if shadows and base is None:
@@ -94,16 +101,16 @@ def audit(
         reference=base,
         reference_tokenizer=base_tokenizer,
         privacy=privacy,
-        detector=_detector(detector, privacy, any(record.spans for record in inside)),
+        detector=finder,
         threshold=fail_above or 0.0,
         sample_size=sample,
         train_shadow=shadow_trainer(base, tokenizer, privacy) if shadows else None,
         shadows=shadows,
-        max_length=max_length,
+        max_length=privacy.max_length if privacy and max_length is None else max_length,
         seed=seed,
         on_stage=lambda stage: print(f"{stage}...", file=sys.stderr),
     )
-    result.notes.extend(notes)
+    result.notes.extend(settings.notes)
     print(f"{result}\n\nWrote {write_report(out, privacy, result)}")
     if fail_above is not None and result.verdict != "pass":
         raise typer.Exit(1)
@@ -123,25 +130,6 @@ def shadow_trainer(base: Any, tokenizer: Any, privacy: "PrivacyReport | None") -
     )
 
 
-def _read(
-    files: tuple[Path, Path], columns: "Columns", privacy: "PrivacyReport | None"
-) -> tuple[list[list["Record"]], list[str]]:
-    """Both files' records, in the training run's units if they have its column; and notes."""
-    from selectivedp.records.load import read_records
-
-    def read(unit: str | None) -> list[list["Record"]]:
-        return [list(read_records(file, replace(columns, unit=unit))) for file in files]
-
-    if columns.unit or not (privacy and privacy.unit_column):
-        return read(columns.unit), []
-    with contextlib.suppress(InputError):  # any other fault is met again below
-        return read(privacy.unit_column), []
-    return read(None), [
-        f'Training grouped records by "{privacy.unit_column}", and these files could not be. '
-        "Each record counts as a unit, which can make the verdict wrong; give --unit."
-    ]
-
-
 def _load(name: str) -> tuple[Any, Any]:
     from selectivedp.models import default_device, load_model
 
@@ -157,14 +145,3 @@ def _reference(name: str | None, privacy: "PrivacyReport | None") -> tuple[Any, 
         with contextlib.suppress(InputError):  # the audit notes that there was none
             return _load(privacy.base_model)
     return None, None
-
-
-def _detector(name: str | None, privacy: "PrivacyReport | None", has_spans: bool) -> "Detector":
-    """The training run's detector if it is built in and would mark something, else the default."""
-    from selectivedp.detect import get_detector, is_built_in
-
-    trained = privacy.detector if privacy else "default"
-    if name is None and is_built_in(trained) and (trained != "supplied" or has_spans):
-        with contextlib.suppress(InputError):  # the report names the one that was used
-            return get_detector(trained)
-    return get_detector(name or "default")

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+from selectivedp.attacks.stored import FORMAT_VERSION, in_current_format
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, write_text
 from selectivedp.report import wording
 from selectivedp.report.privacy import PrivacyReport
-from selectivedp.versioned import check_format, write_json
-
-AUDIT_FORMAT_VERSION = 1
+from selectivedp.versioned import write_json
 
 
 class AuditResult(Protocol):
@@ -22,14 +21,16 @@ def write_report(
     privacy: PrivacyReport | None,
     audit: AuditResult | Mapping[str, Any] | None = None,
 ) -> Path:
-    """Write report.html and, with an audit or the contents of an audit.json, audit.json too."""
+    """Write report.html and, with an audit or the contents of an audit.json, audit.json too.
+
+    An audit.json of an earlier format is written in the current one. Returns the page's path.
+    """
     if privacy is None and audit is None:
         raise InputError("a report needs a privacy report, an audit or both")
     data = None
     if audit is not None:
-        data = dict(audit) if isinstance(audit, Mapping) else audit.to_dict()
-        check_format(data, AUDIT_FORMAT_VERSION, "the audit")
-        write_json(Path(folder, "audit.json"), AUDIT_FORMAT_VERSION, data)
+        data = in_current_format(audit if isinstance(audit, Mapping) else audit.to_dict())
+        write_json(Path(folder, "audit.json"), FORMAT_VERSION, data)
     path = Path(folder, "report.html")
     write_text(path, _render(privacy, data))
     return path

@@ -36,6 +36,9 @@ def study(tmp_path_factory):
     chats = support_chats(80, seed=3)
     for name, rows in (("members", chats[:32]), ("non-members", chats[32:])):
         (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    many = support_chats(300, seed=4)  # enough for a pass
+    for name, rows in (("many-in", many[:150]), ("many-out", many[150:])):
+        (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     members, non_members = load_records(chats[:32]), load_records(chats[32:])
     units, canaries = plant_canaries(group_units(members), seed=0, count=2)
     base = tiny.save_language_model(folder / "base", n_embd=48, n_layer=1, n_positions=512)

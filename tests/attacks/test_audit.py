@@ -2,15 +2,19 @@ import copy
 import json
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import tiny
 
 from selectivedp.accounting import Epsilons
-from selectivedp.attacks import Scorer, audit_model, plant_canaries
+from selectivedp.attacks import Audit, Scorer, audit_model, plant_canaries
 from selectivedp.attacks.blind import blind_baseline
 from selectivedp.attacks.membership import attack_membership
 from selectivedp.attacks.passages import PASSAGE_CHARACTERS, sample_passages
+from selectivedp.attacks.scoring import Answer
+from selectivedp.attacks.secret_attacks import attack_secrets
 from selectivedp.attacks.targets import choose_targets
 from selectivedp.models import load_model
 from selectivedp.records import Record, load_records
@@ -25,7 +29,7 @@ def audit(study, model, **options):
 
 
 def passages(records, size=1000, detector=None):
-    return sample_passages(records, size, random.Random(0), detector)
+    return sample_passages(records, size, random.Random(0), detector).with_secrets
 
 
 def marked(text, *values, unit=None):
@@ -56,27 +60,41 @@ def test_a_memorising_model_fails_every_attack(leak):
 def test_an_untouched_model_shows_chance(study, base):
     result = audit(study, base, canaries=study.canaries)
     advantages = [result.secret_inference, result.extraction, *result.canaries.groups]
-    assert result.verdict == "pass" and not result.blind_baseline.sides_differ
+    assert result.verdict == "inconclusive" and not result.blind_baseline.sides_differ
     assert all(each.advantage.low <= 0 <= each.advantage.high for each in advantages)
     assert all(a.auc_interval[0] < 0.5 < a.auc_interval[1] for a in result.membership.values())
 
 
-def test_a_model_that_knows_the_public_text_passes_unless_it_saw_a_missed_secret(study, base):
-    detected = [canary for canary in study.canaries if canary.detected]
-    result = audit(study, study.redacted.model, reference=base, canaries=detected)
-    assert result.verdict == "pass"
-    result = audit(study, study.redacted.model, canaries=study.canaries, non_members=[])
-    assert [outcome for outcome, _ in result.findings] == ["pass", "leak"]
+def test_a_model_that_knows_the_public_text_leaks_only_the_secrets_that_were_missed(study, base):
+    result = audit(study, study.redacted.model, reference=base, canaries=study.canaries).to_dict()
+    leaking = [group for group in result["canaries"]["groups"] if group["outcome"] == "leak"]
+    assert result["verdict"] == "leak" and not any(group["detected"] for group in leaking)
+    assert "leak" not in (result["secret_inference"]["outcome"], result["extraction"]["outcome"])
 
 
-def test_what_the_reference_already_says_is_no_leak(study):
-    result = audit(study, study.open.model, reference=study.open.model)
-    assert result.verdict == "pass" and result.extraction.also_by_reference > 10
-    assert result.extraction.members.success == result.secret_inference.advantage.value == 0
+def test_a_model_cannot_hide_behind_itself_as_the_reference(study):
+    result = audit(study, study.open.model, reference=copy.deepcopy(study.open.model))
+    assert result.verdict == "leak" and not result.has_reference
 
 
-def test_a_threshold_tolerates_a_smaller_leak(leak):
-    assert replace(leak, threshold=0.99).verdict == "pass"
+def test_a_reference_that_was_trained_on_the_members_is_a_failed_control(study):
+    reference = copy.deepcopy(study.open.model)
+    reference.transformer.ln_f.weight.data *= 1.01
+    result = audit(study, study.open.model, reference=reference, threshold=0.9)
+    assert result.verdict == "inconclusive" and "reference model already" in result.findings[0].text
+    assert result.extraction.also_by_reference > 10
+
+
+def test_a_threshold_tolerates_a_leak_but_buys_no_pass(leak):
+    tolerant = replace(leak, threshold=0.999)
+    assert tolerant.verdict == "inconclusive" and tolerant.needed is None
+
+
+def test_canaries_alone_earn_no_pass(study, base):
+    _, canaries = plant_canaries([()] * 200, seed=0, copies=[1], detected=[True], shapes=["digits"])
+    result = audit(study, base, canaries=canaries, non_members=[], candidates=16)
+    assert [outcome for outcome, _ in result.findings] == ["inconclusive", "pass", "inconclusive"]
+    assert result.verdict == "inconclusive" and result.needed.held_out_units >= 40
 
 
 def test_only_single_copies_can_contradict_a_guarantee(study):
@@ -111,10 +129,18 @@ def test_an_audit_that_could_attack_no_secret_is_inconclusive_and_says_why(study
         "unmarked": [Record(record.text) for record in study.non_members],
     }[side]
     result = audit(study, study.open.model, non_members=non_members)
-    assert (
-        result.verdict == "inconclusive" and "not" in result.notes[-1 if side != "unmarked" else 0]
-    )
+    assert result.verdict == "inconclusive"
+    assert any("were not run" in note or "not attacked" in note for note in result.notes)
     assert bool(result.membership) == (side == "unmarked")
+
+
+def test_a_unit_that_was_trained_on_is_no_control(study, base):
+    members, non_members = (
+        [replace(record, unit=str(first + index)) for index, record in enumerate(side)]
+        for first, side in ((0, study.members), (20, study.non_members))
+    )
+    result = audit(study, base, members=members, non_members=non_members)
+    assert result.sample["non_member_units"] == 48 - 12
 
 
 def test_results_hold_no_secret(study, leak):
@@ -177,6 +203,27 @@ def test_echoed_and_shared_secrets_are_not_targets_and_decoys_match_in_form():
         "90210": {"12345", "67890"},
     }
     assert all(len({target.value, *target.decoys}) == 3 for target in targets)
+    splices = {target.value: target.splices for target in targets}
+    assert "Ada Li" in splices["Ada King"] and "12890" in splices["12345"]
+    assert splices["Tuesday"] == splices["90210"] == []
+
+
+def test_a_model_that_knows_both_sides_secrets_in_any_context_fails_the_control():
+    """Its decoys are as familiar as the secrets, so neither side beats them."""
+    rng = random.Random(0)
+    numbers = [str(number) for number in rng.sample(range(10**7, 10**8), 300)]
+    records = [marked(f"Order {number}", number) for number in numbers]
+    targets = choose_targets(passages(records[:150]), passages(records[150:]), 7, rng)
+
+    def answer(questions):
+        scores = ([9 * (v in numbers) + rng.random() - 99 for v in each] for _, each in questions)
+        return [Answer(np.array(each), np.zeros(len(each), bool)) for each in scores]
+
+    model = SimpleNamespace(answer=answer, sample=lambda *_: [])
+    result = Audit(0.0, {}, None, False, *attack_secrets(model, None, targets))
+    assert abs(result.secret_inference.non_members.success - 0.5) < 0.1
+    assert result.verdict == "inconclusive" and "Both files" in result.findings[0].text
+    assert replace(result, has_all_members=True).verdict == "pass"
 
 
 @pytest.mark.parametrize("system", ["Serve customer {}.", "Be kind. " * 100])
@@ -193,7 +240,7 @@ def test_chats_are_audited_through_a_strict_template(system, base):
     )
     sides = {"members": chats[:12], "non_members": chats[12:]}
     result = audit_model(base, tokenizer, **sides, detector="digits")
-    assert result.verdict == "pass" and result.secret_inference.members.secrets == 12
+    assert result.secret_inference.members.secrets == 12
 
 
 def test_the_sample_is_bounded_spreads_over_units_and_finds_late_secrets():
@@ -207,6 +254,13 @@ def test_the_sample_is_bounded_spreads_over_units_and_finds_late_secrets():
     read = []
     passages(plain * 50, 10, detector=lambda text: read.append(text) or [])
     assert 10 < len(read) <= 40
+
+
+def test_the_sample_for_membership_does_not_favour_secrets():
+    records = [marked(f"Code {n}", str(n)) if n % 4 == 0 else Record("No") for n in range(2000)]
+    sample = sample_passages(records, 200, random.Random(0))
+    assert len(sample.with_secrets) == len(sample.at_random) == 200
+    assert 30 < sum(bool(passage.spans) for passage in sample.at_random) < 70
 
 
 def secrets_in(sample):
@@ -224,5 +278,5 @@ def test_a_passage_moves_to_a_secret_that_only_the_detector_finds():
 def test_a_passage_moves_past_what_says_nothing_of_a_leak(first, of_replies):
     turns = [(first, "Pin 1111 " + "word " * 250), ("assistant", "Call 2222")]
     records = load_records([[{"role": role, "content": text} for role, text in turns]] * 20)
-    sample = sample_passages(records, 20, random.Random(0), "digits", of_replies)
+    sample = sample_passages(records, 20, random.Random(0), "digits", of_replies).with_secrets
     assert secrets_in(sample) == ["2222"] * 20

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from selectivedp import detect
 from selectivedp.cli import app
 from selectivedp.errors import InputError
 
 SCRIPTS = Path(__file__).parents[2] / "attacks"
 FILES = "--members members.jsonl --non-members non-members.jsonl"
+MANY = "--members many-in.jsonl --non-members many-out.jsonl"
 ATTACK = f"open {FILES} --reference base --detector supplied --sample 12"
 RUNS = {
     "canary_exposure.py": (
@@ -48,26 +48,29 @@ def test_each_script_runs(name, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("arguments", "verdict", "code"),
     [
-        ("open --detector supplied --reference base --shadows 2", "leak", 0),
-        ("open --detector supplied --fail-above 0.1", "leak", 1),
-        ("redacted --fail-above 0 --reference base", "pass", 0),
-        ("base --detector supplied --fail-above 0", "pass", 0),
+        (f"open {FILES} --sample 24 --detector supplied --reference base --shadows 2", "leak", 0),
+        (f"open {FILES} --sample 24 --detector supplied --fail-above 0.1", "leak", 1),
+        (f"redacted {FILES} --sample 24 --fail-above 0 --reference base", "inconclusive", 1),
+        (f"base {MANY} --detector supplied --fail-above 0", "pass", 0),
     ],
 )
 def test_the_exit_code_gates_on_the_verdict_when_asked_to(arguments, verdict, code, tmp_path):
-    result = run(f"{arguments} {FILES} --sample 24", tmp_path)
+    result = run(arguments, tmp_path)
     written = json.loads((tmp_path / "audit.json").read_text())
     assert (result.exit_code, written["verdict"]) == (code, verdict)
     assert {"secret_inference", "extraction", "canaries", "format_version"} <= set(written)
     assert all({"auc", "tpr_at_1pct_fpr"} <= set(each) for each in written["membership"].values())
     assert ("lira" in written["membership"]) == ("--shadows" in arguments)
     assert f"Verdict: {verdict}" in (tmp_path / "report.html").read_text()
+    assert (written["pass_level"], written["confidence"]) == (0.35, 0.99)
+    for text in (result.stdout, (tmp_path / "report.html").read_text()):
+        assert "above 0.35 with 99% confidence" in " ".join(text.split())
 
 
 def test_an_inconclusive_audit_does_not_open_the_gate(tmp_path):
     (tmp_path / "few.txt").write_text("One line.\nAnother.\n")
     files = f"--members members.jsonl --non-members {tmp_path / 'few.txt'}"
-    result = run(f"redacted {files} --fail-above 0.5", tmp_path / "out")
+    result = run(f"redacted {files} --detector digits --fail-above 0.5", tmp_path / "out")
     assert result.exit_code == 1 and "inconclusive" in result.stdout
 
 
@@ -90,15 +93,10 @@ def test_bad_input_is_one_line_and_writes_nothing(arguments, message, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_models_folder_cannot_make_the_audit_run_code(tmp_path, monkeypatch):
-    folder = shutil.copytree("redacted", tmp_path / "model")
-    privacy = json.loads((folder / "privacy.json").read_text())
-    privacy["detector"] = "digits+mine.py:find"
-    (folder / "privacy.json").write_text(json.dumps(privacy))
-    asked = []
-    monkeypatch.setattr(detect, "get_detector", lambda name: asked.append(name) or "digits")
-    assert run(f"{folder} {FILES} --sample 10", tmp_path / "out").exit_code == 0
-    assert asked == ["default"]
+@pytest.mark.parametrize("name", ["digits+mine.py:find", "<lambda>", "ner:some/model", "local"])
+def test_a_models_folder_cannot_make_the_audit_run_code(name, tmp_path):
+    with pytest.raises(InputError, match="give it with --detector"):
+        run(f"{with_report(tmp_path, detector=name)} {FILES}", tmp_path / "out")
 
 
 def test_a_folder_in_use_is_not_overwritten():
@@ -129,10 +127,48 @@ def test_a_model_of_replies_is_attacked_on_its_targets(tmp_path):
     assert json.loads((tmp_path / "audit/audit.json").read_text())["secret_inference"]
 
 
+def written_by(arguments, out):
+    run(arguments, out)
+    return json.loads((out / "audit.json").read_text())
+
+
+def test_the_units_are_the_training_runs_unless_the_user_says_otherwise(tmp_path):
+    files = write_sides(tmp_path, lambda n: {"text": f"Pin {4000 + n}", "user": n // 10})
+    folder = with_report(tmp_path, unit_column="user")
+    assert written_by(f"{folder} {files}", tmp_path / "a")["sample"]["member_units"] == 3
+    files = write_sides(tmp_path, lambda n: {"text": f"Pin {4000 + n}", "other": n // 6})
+    with pytest.raises(InputError, match="training read units in 'user'"):
+        run(f"{folder} {files}", tmp_path / "b")
+    written = written_by(f"{folder} {files} --unit other", tmp_path / "b")
+    assert written["sample"]["member_units"] == 5
+    written = written_by(f"{folder} {files} --unit none", tmp_path / "c")
+    assert written["sample"]["member_units"] == 30
+
+
+def test_files_without_the_runs_secret_columns_are_refused_unless_overridden(tmp_path):
+    columns = {"text": "body", "target": None, "secrets": ["pin"]}
+    files = write_sides(tmp_path, lambda n: {"body": f"Pin {4000 + n}"})
+    arguments = f"{with_report(tmp_path, columns=columns)} {files}"
+    with pytest.raises(InputError, match="secrets in 'pin'"):
+        run(arguments, tmp_path / "audit")
+    assert written_by(f"{arguments} --secret-columns=", tmp_path / "audit")["secret_inference"]
+
+
 @pytest.mark.parametrize(
-    ("column", "note"), [("user", "need 10 units"), ("other", 'grouped records by "user"')]
+    "fields", [{"detector": "supplied"}, {"detector": "digits", "supplied_spans": True}]
 )
-def test_the_units_are_the_training_runs_or_a_note_says_so(tmp_path, column, note):
-    files = write_sides(tmp_path, lambda n: {"text": f"Pin {4000 + n}", column: n // 10})
-    run(f"{with_report(tmp_path, unit_column='user')} {files}", tmp_path / "audit")
-    assert note in " ".join(json.loads((tmp_path / "audit/audit.json").read_text())["notes"])
+def test_files_without_the_spans_that_training_had_are_refused(fields, tmp_path):
+    files = write_sides(tmp_path, lambda n: {"text": f"Pin {4000 + n}"})
+    arguments = f"{with_report(tmp_path, **fields)} {files.removesuffix('--detector digits')}"
+    with pytest.raises(InputError, match="spans"):
+        run(arguments, tmp_path / "audit")
+
+
+def test_a_folder_of_format_1_is_audited_with_a_note_on_its_columns(tmp_path):
+    folder = with_report(tmp_path, format_version=1, detector="supplied")
+    report = json.loads((folder / "privacy.json").read_text())
+    for added in ("columns", "max_length", "supplied_spans", "canary_units", "lost_steps"):
+        del report[added]
+    (folder / "privacy.json").write_text(json.dumps(report))
+    written = written_by(f"{folder} {FILES} --sample 24", tmp_path / "audit")
+    assert written["verdict"] == "leak" and "they are unknown" in written["notes"][-1]

@@ -9,9 +9,10 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from selectivedp.accounting import Mechanism, epsilon
 from selectivedp.attacks import Exposure, one_run_epsilon
+from selectivedp.attacks.advantage import Failures, estimate_advantage
 from selectivedp.attacks.exposure import advantage, epsilon_from_ranks
 from selectivedp.attacks.gradients import engine_epsilon
-from selectivedp.attacks.stats import auc, epsilon_lower_bound, excess, roc, tpr_at_fpr
+from selectivedp.attacks.stats import auc, epsilon_lower_bound, roc, tpr_at_fpr
 from selectivedp.engine import Entropy, Privacy
 from selectivedp.engine.step import Step
 
@@ -50,10 +51,33 @@ def test_perfect_separation_of_a_small_sample_is_not_certainty():
 @pytest.mark.parametrize(
     ("rate", "sizes"), [(0.5, (12, 100)), (0.03, (100, 12)), (0.03, (12, 100))]
 )
-def test_equal_rates_rarely_look_like_an_excess(rate, sizes):
+def test_equal_rates_rarely_look_like_an_advantage(rate, sizes):
     rng = np.random.default_rng(0)
-    lows = [excess(*(rng.random(size) < rate for size in sizes), 0.05).low for _ in range(400)]
-    assert np.mean(np.array(lows) > 0) <= 0.07
+    sides = ([Failures.of(rng.random(size) < rate) for size in sizes] for _ in range(400))
+    assert np.mean([estimate_advantage(*each, 0.05).low > 0 for each in sides]) <= 0.07
+
+
+@pytest.mark.parametrize("sizes", [(12, 12), (240, 12), (12, 240), (240, 80)])
+@pytest.mark.parametrize("chance", [0.02, 0.5, 0.9])
+@pytest.mark.parametrize("all_or_nothing", [True, False])
+def test_the_high_end_covers_the_true_advantage(sizes, chance, all_or_nothing):
+    """Training memorises 35% of the units, and leaves the rest as likely to fail as the control."""
+    rng, decoys = np.random.default_rng(0), 1 if all_or_nothing else 7
+    missed = 0
+    for _ in range(500):
+        ours, control = (rng.binomial(decoys, chance, size) / decoys for size in sizes)
+        ours[rng.random(len(ours)) < 0.35] = 1
+        missed += estimate_advantage(Failures.of(ours), Failures.of(control), 0.01).high < 0.35
+    assert missed <= 10  # 5 are expected of an exact 99% bound
+
+
+def test_the_canaries_high_end_holds_when_exposure_is_not_exponential():
+    rng, shift = np.random.default_rng(0), math.sqrt(2) * stats.norm.ppf((1 + 0.35) / 2)
+    missed = 0
+    for _ in range(300):
+        ranks = 1 + rng.binomial(1023, stats.norm.sf(rng.normal(shift, size=72)))
+        missed += advantage([Exposure(None, rank, 1024, 0) for rank in ranks], 0.01).high < 0.35
+    assert missed <= 7
 
 
 def test_canary_advantage_is_positive_just_when_fishers_test_rejects():

@@ -1,8 +1,10 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 import tiny
@@ -76,7 +78,7 @@ def folder(tmp_path_factory, privacy, audit):
 def test_the_verdict_and_the_guarantee_come_first(folder, privacy):
     text = Page(folder / "report.html").text
     parts = [
-        "Verdict: pass",
+        "Verdict: inconclusive",
         wording.headline(privacy),
         "What is and is not protected",
         "How much the detector finds",
@@ -109,7 +111,40 @@ def test_audit_json_rebuilds_the_same_page_and_a_newer_format_is_refused(folder,
         write_report(tmp_path, privacy, data).read_bytes() == (folder / "report.html").read_bytes()
     )
     with pytest.raises(InputError):
-        write_report(tmp_path, privacy, data | {"format_version": 2})
+        write_report(tmp_path, privacy, data | {"format_version": 3})
+
+
+def test_no_check_that_was_too_small_is_shown_as_passed(folder):
+    page = (folder / "report.html").read_text()
+    outcomes = re.findall(r'<td class="n"><span class="tag (\w+)">', page)
+    decoys, extraction, *canaries, epsilon = outcomes
+    assert (decoys, epsilon) == ("inconclusive", "underpowered")
+    assert canaries == ["inconclusive", "underpowered"] * 2
+    assert extraction == "pass"  # twenty units are enough to show that it is rare
+
+
+def figures(value, path=()):
+    """Every number in nested JSON, by its place."""
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {k: v for key, each in items for k, v in figures(each, (*path, key)).items()}
+    return {path: value} if isinstance(value, int | float) else {}
+
+
+def test_an_audit_of_format_1_opens_whole_and_its_pass_is_not_shown_as_earned(privacy, tmp_path):
+    old = json.loads((Path(__file__).parent / "audit_format_1.json").read_text())
+    path = write_report(tmp_path, privacy, old)
+    new, text = json.loads((tmp_path / "audit.json").read_text()), Page(path).text
+    assert (old["verdict"], new["verdict"], new["format_1_verdict"]) == (
+        "pass",
+        "inconclusive",
+        "pass",
+    )
+    assert figures(old | {"format_version": 2}) == figures(new)
+    assert all(finding["text"] in text for finding in old["findings"])
+    assert "Planted secrets" in text and "Membership, for information" in text
+    assert "stored in format 1" in text and 'class="tag pass"' not in path.read_text()
+    assert write_report(tmp_path / "again", privacy, new).read_bytes() == path.read_bytes()
 
 
 @pytest.mark.parametrize(
