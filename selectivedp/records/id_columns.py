@@ -44,6 +44,7 @@ ROLES = word_set("""
 """)
 _NO_VALUE = word_set("- ? anonymous false n/a na nan no none null true unknown yes")
 _MASK = re.compile(r"<[^\d<>]+>")  # `redact` numbers the masks of a unit column
+_COLLECTIONS = (dict, list, tuple)
 _MOST_WORDS = 5
 _MOST_CHARACTERS = 200
 
@@ -82,7 +83,7 @@ def is_id_column(name: str) -> bool:
 def id_in(cell: Any) -> str | None:
     """The id in a cell; None if it holds a role, a flag, a sentence or nothing."""
     cell = plain(cell)
-    if cell is None or isinstance(cell, dict | list | tuple):
+    if cell is None or isinstance(cell, _COLLECTIONS):
         return None
     text = scalar_text(cell)
     if not text or len(text) > _MOST_CHARACTERS or len(text.split()) > _MOST_WORDS:

@@ -64,7 +64,7 @@ def read_records(source: Source, columns: Columns) -> Iterator[Record]:
     if columns.unit and columns.secrets:
         return _with_their_units_secrets(source, columns)
     return (
-        add_spans(record, Values(secrets).find(record.text))
+        add_spans(record, Values(secrets).find(record.text)) if secrets else record
         for record, secrets in _read(source, columns)
     )
 

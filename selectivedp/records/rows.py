@@ -10,6 +10,7 @@ from selectivedp.errors import InputError
 
 MAX_LINE_CHARACTERS = 200_000_000
 SURROGATE = re.compile("[\ud800-\udfff]")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
 class Row(NamedTuple):
@@ -85,4 +86,5 @@ def scalar_text(cell: Any) -> str:
         cell = cell.decode(errors="backslashreplace")
     elif isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(cell).strip())
+    text = str(cell).strip()
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text

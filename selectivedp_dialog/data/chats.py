@@ -58,6 +58,9 @@ def from_chats(rows: Iterable[Cells], columns: Columns) -> list[Conversation]:
         else:
             unit = f"row {number}" if row.get("id") is None else f"id {row.name('id')}"
         conversation = _conversation(row, unit)
+        if columns.unit:
+            chat = replace(conversation.chat, ids=((columns.unit, unit),))
+            conversation = replace(conversation, chat=chat)
         ids = () if columns.unit_is_chosen else row.ids()
         found.append(replace(conversation, ids=ids))
         declared.add(unit, row.secrets(columns.secrets))
