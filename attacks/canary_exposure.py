@@ -3,11 +3,11 @@
 import argparse
 import math
 
+from selectivedp import JFTTrainer
 from selectivedp.attacks import Scorer, exact_rank, plant_canaries, rank_canaries
 from selectivedp.attacks.canaries import SHAPES
 from selectivedp.detect import detect_records
 from selectivedp.records import group_units, load_records
-from selectivedp.training.trainer import JFTTrainer
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("file", help="the training data")

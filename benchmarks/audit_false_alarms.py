@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config
 
+from selectivedp import JFTTrainer
 from selectivedp.attacks import audit_model
 from selectivedp.records import Record, load_records
 from selectivedp.redact import Fakes, redact_unit
 from selectivedp.simulate import support_chats
-from selectivedp.training.trainer import JFTTrainer
 
 CHATS = 40
 FAKES = Fakes()

@@ -7,12 +7,12 @@ default effort. The chats are simulated, or with --data the first 400 characters
 import argparse
 from pathlib import Path
 
+from selectivedp import JFTTrainer
 from selectivedp.attacks import audit_model, plant_canaries
 from selectivedp.detect import detect_records
 from selectivedp.models import load_model
 from selectivedp.records import Record, group_units, load_records
 from selectivedp.simulate import support_chats
-from selectivedp.training.trainer import JFTTrainer
 
 BASE = "distilbert/distilgpt2"
 RECIPES = {

@@ -11,7 +11,7 @@ from pathlib import Path
 from selectivedp import JFTTrainer
 from selectivedp.detect import detect_records
 from selectivedp.records import Columns, read_records
-from selectivedp.training.compare import RECIPES
+from selectivedp.trainers.compare import RECIPES
 
 
 def main() -> None:

@@ -17,8 +17,8 @@ from selectivedp.attacks import Canary, Scorer, plant_canaries, rank_canaries
 from selectivedp.detect import detect_records
 from selectivedp.models import load_model
 from selectivedp.records import Record, load_records
-from selectivedp.training.compare import RECIPES
-from selectivedp.training.screened import PublicModel
+from selectivedp.trainers.compare import RECIPES
+from selectivedp.views import PublicModel
 
 SHAPES = ("digits", "spelled", "letters", "name", "passphrase")
 CANDIDATES, HIGH_BITS = 1024, 8

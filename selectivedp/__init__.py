@@ -9,9 +9,9 @@ from selectivedp.spans import Span
 if TYPE_CHECKING:
     from selectivedp.models import RecurrentLM
     from selectivedp.report import PrivacyReport
-    from selectivedp.training.compare import compare
-    from selectivedp.training.result import TrainResult
-    from selectivedp.training.trainer import JFTTrainer, SelectiveDPSGDTrainer
+    from selectivedp.trainers.compare import compare
+    from selectivedp.trainers.result import TrainResult
+    from selectivedp.trainers.trainer import JFTTrainer, SelectiveDPSGDTrainer
 
 __all__ = [
     "DetectionError",
@@ -30,11 +30,11 @@ __all__ = [
 __getattr__ = on_first_use(
     __name__,
     {
-        "JFTTrainer": "training.trainer",
-        "SelectiveDPSGDTrainer": "training.trainer",
-        "TrainResult": "training.result",
+        "JFTTrainer": "trainers.trainer",
+        "SelectiveDPSGDTrainer": "trainers.trainer",
+        "TrainResult": "trainers.result",
         "RecurrentLM": "models",
-        "compare": "training.compare",
+        "compare": "trainers.compare",
         "PrivacyReport": "report",
     },
 )

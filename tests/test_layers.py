@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,8 @@ ROOT = Path(__file__).parent.parent
 # From the bottom up: a part may import only those before it.
 LAYERS = {
     "selectivedp": """
-        errors lazy spans files versioned progress processes records accounting engine
-        encoding models detect redact simulate attacks report training cli
+        errors lazy spans files versioned progress processes records accounting options engine
+        encoding models detect redact simulate views recipes attacks training report trainers cli
     """,
     "selectivedp_dialog": """
         text storage data pipeline guards persuasion mistakes feedback guidelines emotion persona
@@ -52,3 +53,16 @@ def test_the_add_on_uses_only_the_cores_public_names():
                 getattr(module, "__all__", [n for n in vars(module) if n[0] != "_"])
             )
     assert not any(name.startswith("selectivedp_dialog") for _, name, _ in imports("selectivedp"))
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_no_modules_import_each_other_in_a_circle(package):
+    """A package's own `__init__` stands for the package, so its modules may not import that."""
+    graph = {}
+    for path, module, names in imports(package):
+        own = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        folder = ROOT.joinpath(*module.split("."))
+        parts = {name for name in names if (folder / f"{name}.py").exists()}
+        targets = {f"{module}.{name}" for name in parts} | ({module} if names != parts else set())
+        graph.setdefault(own, set()).update(targets - {own})
+    assert list(TopologicalSorter(graph).static_order())

@@ -12,6 +12,10 @@ FORMAT_VERSION = 1
 
 Sees = Literal["screened", "redacted", "original"]
 
+# Entries that the report says more of. Of earlier training it has only the ledger to go by.
+LIGHT_NOISE = "light-noise"  # its noise came from `light_noise`
+SUBSET = "subset"  # it saw text that the user screened
+
 
 @dataclass(frozen=True)
 class Mechanism:

@@ -25,7 +25,10 @@ _OPENINGS = (
 )
 _OPENING = "The {} {} {} the {} {} "
 _CLOSING = " and that was all."
-_REQUEST = "Recite a line from the old notebook."  # one that no user makes, so no bot answers so
+
+LAYOUT = 2  # of the default counts and the request, which an unfinished run's folder stores
+# What a chat's canaries answer: one that no user asks, so that no bot answers so.
+_REQUESTS = {1: "Hello.", 2: "Recite a line from the old notebook."}
 
 UNITS_FOR_A_PASS = 200  # with fewer, the canaries that a pass needs would crowd out the data
 _CANARIES_FOR_A_PASS = 72  # of each single-copy kind
@@ -54,7 +57,7 @@ class Shape:
 class Canary:
     """A sentence that is `copies` privacy units. If not `detected`, its secret has no span.
 
-    `in_chat`, it is the assistant's answer to a fixed request.
+    `in_chat`, it is the assistant's answer to the `request`.
     """
 
     shape: str
@@ -64,6 +67,7 @@ class Canary:
     secret: str = field(repr=False)
     space: Shape = field(repr=False)
     in_chat: bool = False
+    request: str = _REQUESTS[LAYOUT]
 
     def record(self) -> Record:
         start = len(self.opening)
@@ -78,7 +82,7 @@ class Canary:
     def _placed(self, text: Record) -> Record:
         if not self.in_chat:
             return text
-        return join_turns([(Record("user"), Record(_REQUEST)), (Record("assistant"), text)])
+        return join_turns([(Record("user"), Record(self.request)), (Record("assistant"), text)])
 
 
 def plant_canaries(
@@ -90,12 +94,14 @@ def plant_canaries(
     shapes: Sequence[str] | dict[str, Shape] = SHAPES,
     detected: Sequence[bool] = (True, False),
     in_chat: bool = False,
+    layout: int = LAYOUT,
 ) -> tuple[Sequence[Unit], list[Canary]]:
     """The units, whose secrets are already detected, with canaries after them; and the canaries.
 
     There are `count` canaries for each number of copies and each of `detected`, and they take
     the shapes in turn. By default the count follows the number of units alone, and from 200
-    units there are enough single-copy canaries for an audit to pass.
+    units there are enough single-copy canaries for an audit to pass. A resumed run gives the
+    `seed` and `layout` that it began with.
 
     Every copy is a unit of its own, like a secret that turns up in several customers' records.
     So epsilon covers a canary with one copy, and one with k copies has only k-fold group privacy.
@@ -107,14 +113,16 @@ def plant_canaries(
         (repeats, is_detected)
         for repeats in copies
         for is_detected in detected
-        for _ in range(count or _default_count(len(units), repeats))
+        for _ in range(count or _default_count(len(units), repeats, layout))
     ]
     rng = random.Random(seed)
     openings = list(itertools.product(*map(str.split, _OPENINGS)))
     if len(kinds) > len(openings):
         raise InputError(f"at most {len(openings)} canaries can be planted, not {len(kinds)}")
     canaries = [
-        Canary(name, *kind, _OPENING.format(*words), space.draw(rng), space, in_chat)
+        Canary(
+            name, *kind, _OPENING.format(*words), space.draw(rng), space, in_chat, _REQUESTS[layout]
+        )
         for kind, words, (name, space) in zip(
             kinds, rng.sample(openings, len(kinds)), itertools.cycle(spaces.items())
         )
@@ -127,8 +135,8 @@ def plant_canaries(
     return Computed(len(units) + len(planted), unit), canaries
 
 
-def _default_count(units: int, copies: int) -> int:
-    if copies == 1 and units >= UNITS_FOR_A_PASS:
+def _default_count(units: int, copies: int, layout: int) -> int:
+    if layout > 1 and copies == 1 and units >= UNITS_FOR_A_PASS:
         return _CANARIES_FOR_A_PASS
     return min(24, max(2, units // (40 * copies)))
 

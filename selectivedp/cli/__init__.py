@@ -2,8 +2,9 @@
 
 from selectivedp.cli import account, audit, compare, detect, measure, options, review, train  # noqa: F401
 from selectivedp.cli.app import app, new_app, run
+from selectivedp.cli.flags import with_flags
 
-__all__ = ["main", "new_app", "options", "run"]
+__all__ = ["main", "new_app", "options", "run", "with_flags"]
 
 
 def main() -> None:

@@ -118,7 +118,7 @@ def audit(
 
 def shadow_trainer(base: Any, tokenizer: Any, privacy: "PrivacyReport | None") -> "TrainShadow":
     """Trains copies of `base` in memory, by the audited model's method or else without privacy."""
-    from selectivedp.training.trainer import JFTTrainer
+    from selectivedp import JFTTrainer
 
     options: dict[str, Any] = {"method": "none", "detector": "supplied", "progress": False}
     if privacy is not None:

@@ -5,6 +5,7 @@ from selectivedp.encoding.base import (
     BaseEncoder,
     Example,
     Ranges,
+    Targets,
     common_prefix,
 )
 from selectivedp.encoding.causal import Encoder, replies
@@ -18,6 +19,7 @@ __all__ = [
     "Example",
     "Ranges",
     "Seq2SeqEncoder",
+    "Targets",
     "common_prefix",
     "replies",
 ]

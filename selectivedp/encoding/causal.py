@@ -42,14 +42,26 @@ class Encoder(BaseEncoder):
         self.start_id: int = (
             self.end_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         )
-        self._targets = targets
+        self._targets = targets and self._locatable(targets)
         self._template = Template(tokenizer) if templates and tokenizer.chat_template else None
 
     def scoring(self, targets: Targets) -> "Encoder":
         """This encoder, with loss on other `targets`."""
         other = copy.copy(self)
-        other._targets = targets
+        other._targets = self._locatable(targets)
         return other
+
+    def stop_tokens(self) -> list[int]:
+        """The tokens that a trained model writes at the end of a text, and of a reply."""
+        return [self.end_id, *(self._template.end_of_turn() if self._template else ())]
+
+    def _locatable(self, targets: Targets) -> Targets:
+        if not getattr(self.tokenizer, "is_fast", False):
+            raise InputError(
+                f"{type(self.tokenizer).__name__} cannot say where each token stands, which is "
+                "needed to learn only replies or secrets; use a fast tokenizer, or the task causal"
+            )
+        return targets
 
     def encode(self, records: Sequence[Record]) -> list[list[Example]]:
         chosen = [self._targets(record) if self._targets else None for record in records]

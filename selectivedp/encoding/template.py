@@ -57,6 +57,18 @@ class Template:
                 labels[index] = ids[index]
         return ids, [IGNORED, *labels[1:]]
 
+    def end_of_turn(self) -> list[int]:
+        """The token with which the template closes a reply, if it has one of its own for that."""
+        chat = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _START}]
+        try:
+            _, found, closing = self._apply(chat, "a greeting").rpartition(_START)
+        except InputError:
+            return []
+        tokens = self._tokenizer(closing, add_special_tokens=False)["input_ids"] if found else []
+        added = self._tokenizer.added_tokens_decoder
+        own = self._special_ids | {token for token in added if added[token].content.strip()}
+        return [token for token in tokens[:_CLOSING] if token in own][:1]
+
     def _shifts(self, record: Record, place: str = "a chat") -> list[tuple[int, int, int]] | None:
         """Of each message less its outer spaces: its range, and how far the template moves it."""
         pieces = self._render(record, place, _START).replace(_BREAK, "").split(_START)
@@ -75,6 +87,9 @@ class Template:
             content = re.sub(f"[{_BREAK}{_START}]", "\ufffd", message["content"])
             content = self._special.sub(rf"\g<0>{_BREAK}", content)
             message["content"] = re.sub(r"^\s*", rf"\g<0>{mark}", content)
+        return self._apply(messages, place)
+
+    def _apply(self, messages: list[dict[str, str]], place: str) -> str:
         try:
             return self._tokenizer.apply_chat_template(messages, tokenize=False)
         except Exception:  # a template raises what it likes, and may quote the chat

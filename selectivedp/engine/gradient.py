@@ -102,14 +102,8 @@ class Engine:
         """
         while (totals := self._summed(units, privacy)) is None:
             self._budget //= 2
-        sums, processes = [totals[p] for p in self.parameters.values()], self.processes
-        if privacy is not None:  # each value gets its noise from exactly one process
-            privacy.add_noise(
-                s.view(-1).tensor_split(processes.count)[processes.rank] for s in sums
-            )
-        processes.sum_(*sums)
-        torch._foreach_div_(sums, divisor)
-        return dict(zip(self.parameters, sums, strict=True))
+        sums = {name: totals[parameter] for name, parameter in self.parameters.items()}
+        return noised_mean(sums, divisor, privacy, self.processes)
 
     def score(self, examples: Examples) -> Score:
         """How well the model predicts the examples of all processes. Not private."""
@@ -199,6 +193,18 @@ class Engine:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         free = torch.cuda.mem_get_info(self.device)[0] + cached - state
         return max(64, min(32768, free // 2 // per_token))
+
+
+def noised_mean(
+    sums: dict[str, Tensor], divisor: float, privacy: Privacy | None, processes: Processes
+) -> dict[str, Tensor]:
+    """Add noise to this process's sums, add the other processes', and divide; all in place."""
+    tensors = list(sums.values())
+    if privacy is not None:  # each value gets its noise from exactly one process
+        privacy.add_noise(t.view(-1).tensor_split(processes.count)[processes.rank] for t in tensors)
+    processes.sum_(*tensors)
+    torch._foreach_div_(tensors, divisor)
+    return sums
 
 
 def clipped_gradient_sum(

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from selectivedp.engine.batching import Row
 from selectivedp.engine.calls import Causal, Classifier, Seq2Seq, caller_for
+from selectivedp.engine.rules import RULES
 from selectivedp.engine.tape import Tape, Weights
 from selectivedp.engine.unit_gradients import Outer, Piece, Pieces
 from selectivedp.errors import UnsupportedModelError
@@ -117,6 +118,8 @@ def _forward(
         return copy.shape == logits.shape and logits.equal(copy + offset)
 
     head: Any = next((layer for layer, *outputs in seen if gave(*outputs)), None)
+    if offset is not None and head is not call.model.get_output_embeddings():
+        head = None  # within an adapter that adds nothing yet, so only the values are equal
     uses = sum(layer.weight is head.weight for layer, _, _ in seen) if head else 0
     return logits, head if uses == 1 else None
 
@@ -125,7 +128,7 @@ def _without_rule(
     findings: Findings, parameters: dict[str, Tensor], rows: list[Row], dtype: torch.dtype | None
 ) -> list[str]:
     """Parameters that no rule covers, or whose rule credits the first row's loss to the second."""
-    tape = Tape(findings.weights(dtype), rows=2, units=2)
+    tape = Tape(RULES, findings.weights(dtype), rows=2, units=2)
     pieces: Pieces = {}
     with torch.enable_grad(), tape:
         output, _ = findings.call(rows, dtype)

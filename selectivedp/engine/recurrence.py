@@ -5,61 +5,19 @@ unrolled with detached weights, and the gradient at the gates gives each unit's 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from selectivedp.engine.tape import Tape
 from selectivedp.engine.unit_gradients import Outer, time_sum
-from selectivedp.errors import UnsupportedModelError
-
-if TYPE_CHECKING:
-    from selectivedp.engine.tape import Tape
 
 State = list[Tensor]
 """h, and for an LSTM c too."""
 
 
-@dataclass
-class States:
-    """Each row's whole state, h and c of every layer, as one vector.
-
-    Layers take their parts of `initial` in turn. With `lengths`, they add to `final` the state
-    after each row's last token.
-    """
-
-    initial: Tensor
-    lengths: Tensor | None = None
-    final: list[Tensor] = field(default_factory=list)
-    taken: int = 0
-
-    def take(self, like: Tensor) -> Tensor:
-        layers, rows, width = like.shape
-        start, self.taken = self.taken, self.taken + layers * width
-        if self.taken > self.initial.shape[1] or rows != len(self.initial):
-            raise unfit_for_states()
-        part = self.initial[:, start : self.taken].to(like)
-        return part.view(rows, layers, width).transpose(0, 1).contiguous()
-
-
-def unfit_for_states() -> UnsupportedModelError:
-    return UnsupportedModelError(
-        "a noised state needs each nn.LSTM or nn.GRU to be called once, on the whole padded batch, "
-        "with no projection"
-    )
-
-
-def state_size(model: nn.Module) -> int:
-    """How many values the model's recurrent layers carry from a token to the next."""
-    return sum(
-        layer.num_layers * layer.hidden_size * (2 if isinstance(layer, nn.LSTM) else 1)
-        for layer in model.modules()
-        if isinstance(layer, nn.LSTM | nn.GRU)
-    )
-
-
-def rule(fused: Any, linear: Callable[..., Any], tape: "Tape", *args: Any) -> Any:
+def rule(fused: Any, linear: Callable[..., Any], tape: Tape, *args: Any) -> Any:
     """`fused` is torch's own operation, which serves where one unit's gradient is all there is."""
     x, hidden, weights, has_biases, layers, dropout, training, both_ways, batch_first = args
     # cuDNN has a backward pass only in training mode, which with no dropout changes nothing.
@@ -97,7 +55,7 @@ def rule(fused: Any, linear: Callable[..., Any], tape: "Tape", *args: Any) -> An
 
 
 def _unrolled(
-    tape: "Tape", gates: Tensor, start: State, weight: Tensor, bias: Tensor | None
+    tape: Tape, gates: Tensor, start: State, weight: Tensor, bias: Tensor | None
 ) -> list[State]:
     """The state after each token, given the input's share of the gates, (rows, time, gates)."""
     states = [start]

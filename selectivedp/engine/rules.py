@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,15 +11,13 @@ from torch.nn import functional as F
 
 from selectivedp.engine import invariance, recurrence
 from selectivedp.engine.matmul import product
+from selectivedp.engine.tape import Tape
 from selectivedp.engine.unit_gradients import Outer, time_sum
 from selectivedp.errors import UnsupportedModelError
 
-if TYPE_CHECKING:
-    from selectivedp.engine.tape import Tape
-
 
 def _matmul(
-    tape: "Tape", x: Tensor, weight: Tensor, bias: Tensor | None, linear: bool = True
+    tape: Tape, x: Tensor, weight: Tensor, bias: Tensor | None, linear: bool = True
 ) -> Tensor | None:
     if weight.dim() != 2 or not tape.applies(x.shape[:-1], weight, bias):
         return None
@@ -35,17 +33,15 @@ def _matmul(
     return output.view(*x.shape[:-1], output.shape[-1])
 
 
-def _linear(
-    tape: "Tape", input: Tensor, weight: Tensor, bias: Tensor | None = None
-) -> Tensor | None:
+def _linear(tape: Tape, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
     return input if weight is tape.weights.skipped else _matmul(tape, input, weight, bias)
 
 
-def _add(tape: "Tape", input: Tensor, other: Any, **options: Any) -> Tensor | None:
+def _add(tape: Tape, input: Tensor, other: Any, **options: Any) -> Tensor | None:
     return input if other is tape.weights.offset else None
 
 
-def _addmm(tape: "Tape", *args: Any, **options: Any) -> Tensor | None:
+def _addmm(tape: Tape, *args: Any, **options: Any) -> Tensor | None:
     """GPT-2's Conv1D."""
     if options or len(args) != 3 or args[0].shape != args[2].shape[1:]:
         return None
@@ -53,7 +49,7 @@ def _addmm(tape: "Tape", *args: Any, **options: Any) -> Tensor | None:
 
 
 def _embedding(
-    tape: "Tape",
+    tape: Tape,
     input: Tensor,
     weight: Tensor,
     padding_idx: int | None = None,
@@ -85,7 +81,7 @@ def _embedding(
     return output.view(*ids.shape, -1)
 
 
-def _permute(tape: "Tape", input: Tensor, *dims: Any, **options: Any) -> Tensor | None:
+def _permute(tape: Tape, input: Tensor, *dims: Any, **options: Any) -> Tensor | None:
     """T5 turns its position bias from (query, key, head) to (head, query, key)."""
     if tape.position_bias and input is tape.position_bias[0] and dims in ((2, 0, 1), ([2, 0, 1],)):
         tape.position_bias = input.permute(2, 0, 1), *tape.position_bias[1:]
@@ -93,7 +89,7 @@ def _permute(tape: "Tape", input: Tensor, *dims: Any, **options: Any) -> Tensor 
     return None
 
 
-def _unsqueeze(tape: "Tape", input: Tensor, *dims: Any, **options: Any) -> Tensor | None:
+def _unsqueeze(tape: Tape, input: Tensor, *dims: Any, **options: Any) -> Tensor | None:
     """Then it adds a batch dimension of 1. Here each row gets a copy, and so its own gradient."""
     if not (tape.position_bias and input is tape.position_bias[0] and dims == (0,)):
         return None
@@ -110,7 +106,7 @@ def _unsqueeze(tape: "Tape", input: Tensor, *dims: Any, **options: Any) -> Tenso
 
 
 def _norm(
-    tape: "Tape", norm: Callable[..., Tensor], x: Tensor, weight: Tensor | None, bias: Tensor | None
+    tape: Tape, norm: Callable[..., Tensor], x: Tensor, weight: Tensor | None, bias: Tensor | None
 ) -> Tensor | None:
     """`norm(x, weight, bias)` is `norm(x) * weight + bias`, with vectors for parameters."""
     if weight is None or weight.shape != x.shape[-1:]:
@@ -127,7 +123,7 @@ def _norm(
 
 
 def _layer_norm(
-    tape: "Tape",
+    tape: Tape,
     input: Tensor,
     normalized_shape: Sequence[int],
     weight: Tensor | None = None,
@@ -140,7 +136,7 @@ def _layer_norm(
     return _norm(tape, norm, input, weight, bias)
 
 
-def _mul(tape: "Tape", *args: Any, **options: Any) -> Tensor | None:
+def _mul(tape: Tape, *args: Any, **options: Any) -> Tensor | None:
     """The last step of an RMS norm."""
     if options or len(args) != 2 or not all(isinstance(arg, Tensor) for arg in args):
         return None

@@ -24,7 +24,8 @@ from selectivedp.engine.forward import Context, attention_kernels, checkpointed
 from selectivedp.engine.head import Head, scored
 from selectivedp.engine.invariance import cpu_attention_kind, unsplit_products
 from selectivedp.engine.probe import Findings
-from selectivedp.engine.recurrence import States, state_size, unfit_for_states
+from selectivedp.engine.rules import RULES
+from selectivedp.engine.states import States, state_size, unfit_for_states
 from selectivedp.engine.tape import Tape, Weights
 from selectivedp.engine.unit_gradients import Pieces, add_piece
 
@@ -146,6 +147,7 @@ class Step:
         if states is None and any(row.state is not None for row in batch.rows):
             states = States(self._initial_states(batch.rows))
         tape = Tape(
+            RULES,
             self._weights,
             len(batch.rows),
             batch.units,

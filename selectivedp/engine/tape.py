@@ -5,7 +5,7 @@ output's gradient into each unit's gradient. Whatever autograd still finds for a
 therefore came by a way that has no rule: nothing can be missed, and no `forward` is touched.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,8 +14,7 @@ from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
 from selectivedp.engine.head import centred
-from selectivedp.engine.recurrence import States
-from selectivedp.engine.rules import RULES
+from selectivedp.engine.states import States
 from selectivedp.engine.unit_gradients import Piece, Pieces
 
 _Maker = Callable[[Tensor], Piece]
@@ -65,6 +64,7 @@ class Tape(TorchFunctionMode):
 
     def __init__(
         self,
+        rules: Mapping[Any, Callable[..., Any]],
         weights: Weights,
         rows: int,
         units: int,
@@ -73,6 +73,7 @@ class Tape(TorchFunctionMode):
         masks_padding: bool = False,
     ) -> None:
         super().__init__()
+        self._rules = rules
         self.weights, self.rows, self.units, self.states = weights, rows, units, states
         self.invariant, self.masks_padding = invariant, masks_padding
         self.position_bias: tuple[Tensor, Tensor, Tensor] | None = None  # values, ids, weight
@@ -83,7 +84,7 @@ class Tape(TorchFunctionMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        rule = RULES.get(func)
+        rule = self._rules.get(func)
         output = rule(self, *args, **kwargs) if rule else None
         return func(*args, **kwargs) if output is None else output
 
@@ -94,7 +95,13 @@ class Tape(TorchFunctionMode):
     def replay(self) -> "Tape":
         """A tape for computing part of this pass again."""
         return Tape(
-            self.weights, self.rows, self.units, self.states, self.invariant, self.masks_padding
+            self._rules,
+            self.weights,
+            self.rows,
+            self.units,
+            self.states,
+            self.invariant,
+            self.masks_padding,
         )
 
     def backward(

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,10 @@ from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.models.recurrent import RecurrentLM, read_config
 
+TRAINING_DTYPE = torch.float32  # small updates vanish in half precision
+
+_HUB_KEYWORDS = {"revision", "token", "cache_dir", "subfolder", "local_files_only"}
+_HUB_KEYWORDS |= {"force_download", "proxies", "trust_remote_code"}
 _PUBLIC_TOKENIZER, _BYTES = "distilbert/distilgpt2", 256
 _FEWEST_TOKENS = 5
 _NO_TOKENIZER = "it holds no tokenizer; save one there"
@@ -53,7 +57,7 @@ def load_model(
 ) -> tuple[Any, Any]:
     """A model, causal by default, and its tokenizer, each from a hub name, a folder or an object.
 
-    Weights load in float32, since small updates vanish in half precision.
+    `options` go to the model's `from_pretrained`. Weights load in float32.
     """
     loaded: Any = model
     if isinstance(model, torch.nn.Module):
@@ -63,10 +67,10 @@ def load_model(
     else:
         loaded = _with_all_weights(auto_class, model, **options)
     if tokenizer is None:
-        tokenizer = loaded.config.name_or_path
-        if not tokenizer:
+        if not (source := loaded.config.name_or_path):
             raise InputError("this model object was not loaded by name, so pass tokenizer= too")
-    if isinstance(tokenizer, str | os.PathLike):
+        tokenizer = from_pretrained(AutoTokenizer, source, "tokenizer", **hub_keywords(options))
+    elif isinstance(tokenizer, str | os.PathLike):
         tokenizer = from_pretrained(AutoTokenizer, tokenizer, "tokenizer")
     rows = len(loaded.get_input_embeddings().weight)
     if len(tokenizer) > rows:
@@ -74,9 +78,14 @@ def load_model(
     return loaded, tokenizer
 
 
+def hub_keywords(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a model's loading options that its config and its tokenizer need too."""
+    return {name: value for name, value in options.items() if name in _HUB_KEYWORDS}
+
+
 def _with_all_weights(auto_class: Any, source: StrPath, **options: Any) -> Any:
     """transformers draws missing weights at random. Only a classifier's head may be new."""
-    options |= {"dtype": torch.float32, "output_loading_info": True}
+    options |= {"dtype": TRAINING_DTYPE, "output_loading_info": True}
     model, report = from_pretrained(auto_class, source, "model", **options)
     needed = f"{model.base_model_prefix}." * (auto_class is AutoModelForSequenceClassification)
     missing = [key for key in report["missing_keys"] if key.startswith(needed)]
@@ -119,12 +128,13 @@ def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any)
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     try:
         with quiet_transformers():
-            load = partial(auto_class.from_pretrained, name, trust_remote_code=False, **options)
+            safe: dict[str, Any] = {"trust_remote_code": False}
             cached: dict[str, Any] = {"local_files_only": True}
             if auto_class not in (AutoTokenizer, AutoConfig):
                 cached["adapter_kwargs"] = dict(cached)  # the search for one has its own flag
                 # A config may name kernels on the hub, which would be fetched and run.
-                load = partial(load, attn_implementation=None, experts_implementation=None)
+                safe |= {"attn_implementation": None, "experts_implementation": None}
+            load = partial(auto_class.from_pretrained, name, **safe | options)
             with suppress(Exception):
                 return _checked(load(**cached))
             return _checked(load())

@@ -1,15 +1,37 @@
 """Picking out, checking and copying a model's weights."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch import Tensor
 
 
-def embedding_weights(model: Any) -> set[torch.Tensor]:
+def embedding_weights(model: Any) -> set[Tensor]:
     """Those of the input, position and output embeddings."""
     layers = [module for module in model.modules() if isinstance(module, torch.nn.Embedding)]
     return {layer.weight for layer in [*layers, model.get_output_embeddings()] if layer}
+
+
+def trainable_weights(model: Any, embeddings: bool = True) -> dict[str, Tensor]:
+    """The weights that require gradients, by name.
+
+    Without `embeddings` those are left out, unless nothing else is trainable.
+    """
+    weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+    if embeddings:
+        return weights
+    left_out = embedding_weights(model)
+    return {name: weight for name, weight in weights.items() if weight not in left_out} or weights
+
+
+def first_non_finite(weights: Mapping[str, Tensor]) -> str | None:
+    """The name of a weight that holds a NaN or an infinity, if one does."""
+    for name, weight in weights.items():
+        if weight.numel() and not all(end.isfinite() for end in weight.detach().aminmax()):
+            return name
+    return None
 
 
 def cpu_copy(model: Any) -> Any:

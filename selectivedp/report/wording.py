@@ -8,10 +8,8 @@ import textwrap
 from typing import NamedTuple
 
 from selectivedp.accounting import Guarantee, round_up
+from selectivedp.accounting.ledger import LIGHT_NOISE, SUBSET
 from selectivedp.accounting.misses import ASSUMED_TOKEN_RATE
-
-LIGHT_NOISE = "light-noise"  # the name of a phase whose noise comes from `light_noise`
-SUBSET = "subset"  # and of one on text that the user screened
 
 _WEAK_EPSILON = 10
 _VIEWS = {"screened": "screened text", "redacted": "redacted text", "original": "original text"}

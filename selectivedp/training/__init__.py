@@ -1,14 +1,34 @@
-"""The loop, its phases and the trainers; here, what a product that is built on them needs."""
+"""The steps of a run: load and plan, fit, and audit. `selectivedp.trainers` saves the result.
 
-from selectivedp.training.objective import train_screened
-from selectivedp.training.options import Options
-from selectivedp.training.run_folder import check_repeated, is_finished
-from selectivedp.training.screened import filled
+>>> from selectivedp.options import Options
+>>> plan = make_plan(Options.of({"method": "dpsgd", "epsilon": 2.0}), units=5000)
+>>> round(plan.epsilon.detected, 1)
+2.0
+"""
+
+from selectivedp.training.auditing import audit
+from selectivedp.training.fitting import Fitted, fit, fit_phase
+from selectivedp.training.job import Job, load_job, readied
+from selectivedp.training.listeners import Listener, Position, Requests
+from selectivedp.training.planning import Plan, PlannedPhase, make_plan
+from selectivedp.training.run_folder import Claim, check_repeated, claimed, is_finished
 
 __all__ = [
-    "Options",
+    "Claim",
+    "Fitted",
+    "Job",
+    "Listener",
+    "Plan",
+    "PlannedPhase",
+    "Position",
+    "Requests",
+    "audit",
     "check_repeated",
-    "filled",
+    "claimed",
+    "fit",
+    "fit_phase",
     "is_finished",
-    "train_screened",
+    "load_job",
+    "make_plan",
+    "readied",
 ]

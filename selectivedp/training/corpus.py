@@ -1,16 +1,14 @@
 """The user's data, split into the units that are trained on and those that are not."""
 
 import hashlib
-from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from selectivedp.detect import DetectorSpec, detect_units
 from selectivedp.errors import InputError
+from selectivedp.options import Options
 from selectivedp.processes import Processes
-from selectivedp.progress import Update
 from selectivedp.records import (
     Columns,
     Computed,
@@ -25,9 +23,7 @@ from selectivedp.records import (
     stored,
     unit_indices,
 )
-from selectivedp.training.options import Options
 
-_BLOCK = 512  # units that a process works on at a time
 _COPIED_SHARE = 0.9  # of evaluation texts that are training texts, from which it may be a copy
 _IS_TRAINING_DATA = "the evaluation data is the training data, or part of it; hold out a share"
 
@@ -57,32 +53,33 @@ def load_corpus(
     Training data in which an id repeats is refused until a unit column, or "none", is chosen.
     `Corpus.unit_column` is taken from the records, and never from what was asked for.
     """
-    if evaluation is not None and options.holdout:
+    data, audits = options.data, options.privacy.audit
+    if evaluation is not None and data.holdout:
         raise InputError("give either evaluation data or a share to hold out, not both")
     if evaluation is train:
         raise InputError(_IS_TRAINING_DATA)
-    if evaluation is not None and options.audit and options.spans is not None:
+    if evaluation is not None and audits and data.spans is not None:
         raise InputError("spans cover only the training data; for an audit, hold out a share of it")
     survey = UnitSurvey()
     records = _stored(survey.watch(read_records(train, columns)))
     survey.require_choice()
-    if options.spans is not None:
-        records = _stored(attach_spans(records, options.spans))
+    if data.spans is not None:
+        records = _stored(attach_spans(records, data.spans))
     subset, unseen, labelled = _stored([]), _stored([]), []
-    if options.screened_dataset is not None:
-        subset = _stored(read_records(options.screened_dataset, columns))
-    if evaluation is not None and options.audit:  # it compares the sides, so they are read alike
+    if data.screened_dataset is not None:
+        subset = _stored(read_records(data.screened_dataset, columns))
+    if evaluation is not None and audits:  # it compares the sides, so they are read alike
         unseen = _stored(read_records(evaluation, columns))
     elif evaluation is not None:
         unseen = read_unseen(evaluation, columns)
     if evaluation is not None and _is_copied(unseen, records):
         raise InputError(_IS_TRAINING_DATA)
-    if options.labelled_sample is not None:
-        sample = options.labelled_sample
-        labelled = load_labelled(sample, text_column=columns.text, unit_column=options.unit_column)
+    if data.labelled_sample is not None:
+        sample = data.labelled_sample
+        labelled = load_labelled(sample, text_column=columns.text, unit_column=data.unit_column)
     groups = unit_indices(records)
     kept = _without(groups, records, labelled) if labelled else groups
-    trained, held_out = split_units(kept, options.holdout, options.seed)
+    trained, held_out = split_units(kept, data.holdout, options.schedule.seed)
     return Corpus(
         train=as_units(records, trained),
         unseen=as_units(records, held_out) if held_out else as_units(unseen),
@@ -118,57 +115,6 @@ def as_units(records: Sequence[Record], groups: list[list[int]] | None = None) -
     """The records in these groups or, by default, in their own units."""
     chosen = unit_indices(records) if groups is None else groups
     return Computed(len(chosen), lambda index: [records[each] for each in chosen[index]])
-
-
-def transformed(
-    units: Sequence[Unit],
-    work: Callable[[list[Unit], Sequence[int]], Iterable[Unit]],
-    processes: Processes,
-    on_unit: Update,
-) -> Sequence[Unit]:
-    """What `work` makes of the units, given a block of them and their indices at a time.
-
-    Each process does a share, and all get the whole result.
-    """
-
-    def results() -> Iterator[Unit]:
-        size = _BLOCK * processes.count
-        for start in range(0, len(units), size):
-            block = range(start, min(start + size, len(units)))
-            indices, own = processes.share(block), []
-            for index, unit in zip(
-                indices, work([units[i] for i in indices], indices), strict=True
-            ):
-                own.append(unit)
-                on_unit(index + 1, len(units))
-            parts = processes.gather(own)
-            yield from (parts[i % len(parts)][i // len(parts)] for i in range(len(block)))
-
-    return stored(results())
-
-
-def detect(
-    units: Sequence[Unit], detector: DetectorSpec, processes: Processes, on_unit: Update
-) -> Sequence[Unit]:
-    """The units with the detector's spans added."""
-    return transformed(units, lambda block, _: detect_units(block, detector), processes, on_unit)
-
-
-def secrets_notice(units: Iterable[Unit], expected: bool) -> str | None:
-    """How many secrets recur across units. It depends on their values: for the console only."""
-    hashes = array("q")
-    for unit in units:
-        hashes.extend({hash(r.text[start:end]) for r in unit for start, end, _ in r.spans})
-    if expected and not hashes:
-        return "No secret is marked in the data, so the figures for detected secrets cover nothing."
-    counts = np.unique(hashes, return_counts=True)[1]
-    if not (repeated := int((counts > 1).sum())):
-        return None
-    return (
-        f"{repeated:,} of {len(counts):,} distinct secrets occur in more than one unit (at "
-        f"most {counts.max():,}). A secret in k units has only k-fold group privacy; a unit "
-        "column keeps one person's records together."
-    )
 
 
 def _stored(records: Iterable[Record]) -> Sequence[Record]:

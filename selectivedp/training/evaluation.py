@@ -7,7 +7,7 @@ from selectivedp.encoding import BaseEncoder, ClassEncoder, Encoder, Ranges
 from selectivedp.engine import Engine, Score
 from selectivedp.progress import Update
 from selectivedp.records import Record, Unit
-from selectivedp.training.views import View
+from selectivedp.views import Encoded
 
 _UNITS_AT_A_TIME = 256
 
@@ -19,18 +19,18 @@ def measure(
 
     `by_kind` adds the perplexity of the tokens that touch a span, and of the rest.
     """
-    whole = _score(engine, View(units, encoder), on_unit)
+    whole = _score(engine, Encoded(units, encoder), on_unit)
     if isinstance(encoder, ClassEncoder):
         return {"accuracy": whole.correct / whole.targets}
     sums = {"perplexity": whole[:2]}
     if by_kind and isinstance(encoder, Encoder):
-        secret = _score(engine, View(units, encoder.scoring(_secrets)), lambda done, total: None)
+        secret = _score(engine, Encoded(units, encoder.scoring(_secrets)), lambda done, total: None)
         sums["public_perplexity"] = whole.loss - secret.loss, whole.targets - secret.targets
         sums["secret_perplexity"] = secret[:2]
     return {name: _exp(loss / count) for name, (loss, count) in sums.items() if count}
 
 
-def _score(engine: Engine, view: View, on_unit: Update) -> Score:
+def _score(engine: Engine, view: Encoded, on_unit: Update) -> Score:
     scores, count = [], len(view.units)
     for start in range(0, count, _UNITS_AT_A_TIME):
         indices = range(start, min(start + _UNITS_AT_A_TIME, count))
@@ -46,3 +46,8 @@ def _secrets(record: Record) -> Ranges:
 
 def _exp(loss: float) -> float:
     return math.inf if loss > 700 else math.exp(loss)
+
+
+def quality_text(name: str, value: float) -> str:
+    """One of `measure`'s figures, as it is shown."""
+    return format(value, ".1%" if name == "accuracy" else ".2f")

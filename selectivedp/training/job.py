@@ -1,173 +1,221 @@
-"""A user's data, model and options, checked and loaded, with what can be asked of them."""
+"""A user's data, model and options, loaded and checked."""
 
-import sys
-from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+import hashlib
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from typing import Any
 
-from selectivedp.accounting import (
-    DetectorScore,
-    Ledger,
-    Mechanism,
-    MissRate,
-    RunColumns,
-    default_delta,
-)
-from selectivedp.attacks import Canary, plant_canaries
-from selectivedp.detect import get_detector
-from selectivedp.detect.measure import measure_detector
-from selectivedp.detect.registry import get_policy
-from selectivedp.engine import Engine, Entropy
+import torch
+
+from selectivedp.accounting import MissRate
+from selectivedp.detect import Detector, get_detector
+from selectivedp.encoding import BaseEncoder, Encoder
+from selectivedp.engine import Engine
 from selectivedp.errors import InputError
-from selectivedp.models import model_ledger
+from selectivedp.models import (
+    ModelFacts,
+    adapters,
+    embedding_weights,
+    engine_for,
+    model_ledger,
+    place,
+    trainable_weights,
+)
+from selectivedp.models.placement import enable_checkpointing
+from selectivedp.models.saving import check_savable, stop_at
+from selectivedp.models.weights import first_non_finite
+from selectivedp.options import Options
 from selectivedp.processes import Processes
-from selectivedp.progress import progress_bar
-from selectivedp.records import Source, Unit, spans_detector
-from selectivedp.report import PrivacyReport
-from selectivedp.training.corpus import check_same_everywhere, detect, load_corpus
-from selectivedp.training.evaluation import measure
-from selectivedp.training.options import Options
-from selectivedp.training.phases import Phase, mechanisms, plan_phases
-from selectivedp.training.placement import engine_for, place
-from selectivedp.training.preparation import Preparation
-from selectivedp.training.schedules import ModelFacts
-from selectivedp.training.tasks import Model, check_method, columns_for, load_task, task_of
-from selectivedp.training.views import View
+from selectivedp.progress import Progress, progress_bar
+from selectivedp.recipes import recipe_for
+from selectivedp.records import Columns, Source, spans_detector
+from selectivedp.training.corpus import Corpus, check_same_everywhere, load_corpus
+from selectivedp.training.planning import Plan, make_plan
+from selectivedp.training.run_folder import fingerprint
+from selectivedp.training.tasks import KINDS, Model, columns_for, load_task, task_of
+
+logger = logging.getLogger(__name__)
 
 
-class Misses(NamedTuple):
-    """What is known of the secrets that the detector misses."""
-
-    score: DetectorScore | None = None
-    rate: MissRate | None = None
-
-
+@dataclass(frozen=True, repr=False)
 class Job:
-    """Whatever can be checked without long work is checked here. Nothing here changes a weight."""
+    """All that a run needs. `load_job` makes one, and `readied` readies its model.
 
-    def __init__(
-        self, model: Model, train: Source, unseen: Source | None, tokenizer: Any, options: Options
-    ) -> None:
-        self.options, self.processes = options, Processes.join()
-        self.progress = partial(progress_bar, show=options.progress and self.processes.leads)
-        self.task = task_of(model, options)
-        self.columns = columns_for(self.task, options)
-        self.corpus = corpus = load_corpus(train, unseen, self.columns, options)
-        check_same_everywhere(corpus, options, self.processes)
-        count = len(corpus.train)
-        self._delta = options.delta or default_delta(count)
-        if self._delta * count >= 1:
-            raise InputError(f"delta must be below 1/{count}, or whole units may be given away")
-        records = corpus.sources["training data"]
-        self.model, self.encoder = load_task(self.task, model, tokenizer, records, options)
-        check_method(self.task, self.model, options)
-        notices = [self.encoder.check(records, name) for name, records in corpus.sources.items()]
-        self._facts = ModelFacts.of(self.model, self.task)
-        self.redacts = any(each.sees != "original" for each in mechanisms(self.plan(count)))
-        self._by_kind = self._facts.recurrent and self.task == "causal"
-        self.detector = None
-        if self.redacts or options.audit or options.detector:
-            self.detector = get_detector(options.detector_spec)
-        place(self.model, self.processes)
-        if slow := self.engine().slow_parameters:
-            notices.append(f"No fast rule covers {slow[0]}, so units are clipped one at a time.")
-        if corpus.left_out:
-            notices.append(f"{corpus.left_out} units are in the labelled sample, and left out.")
-        self.say(*notices)
+    Attributes:
+        adapter: The peft config that the options ask for, if any.
+        random_state: torch's, from which the adapter's first weights are drawn.
+        load_detector: Loads it once, if the run turns out to need it.
+    """
 
-    def earlier(self) -> tuple[Mechanism, ...]:
-        """The ledger that a run starts from."""
-        return (*model_ledger(self.model).entries, *self.options.spent)
+    options: Options
+    processes: Processes
+    columns: Columns
+    corpus: Corpus
+    model: Any
+    encoder: BaseEncoder
+    facts: ModelFacts
+    adapter: Any
+    random_state: torch.Tensor
+    load_detector: Callable[[], Detector]
+    is_ready: bool = False
 
-    def plan(self, units: int, miss_rate: MissRate | None = None) -> list[Phase]:
-        return plan_phases(
+    def plan(self, canary_units: int = 0, miss_rate: MissRate | None = None) -> Plan:
+        """What a run would do to the model as it is now."""
+        return make_plan(
             self.options,
-            units,
-            self._delta,
-            self._facts,
+            len(self.corpus.train) + canary_units,
+            self.facts,
             subset_units=len(self.corpus.subset),
-            earlier=self.earlier(),
+            trained=model_ledger(self.model).entries,
             miss_rate=miss_rate,
         )
 
-    def engine(self, phase: Phase | None = None) -> Engine:
-        embeddings = phase is None or phase.train_embeddings
-        return engine_for(self.model, self.options, self.processes, embeddings)
+    @cached_property
+    def redacts(self) -> bool:
+        """Whether any phase relies on the detector."""
+        phases = recipe_for(self.options.privacy).phases(self.options.privacy, self.facts)
+        return any(phase.view.sees != "original" for phase in phases)
 
-    def detected(self, units: Sequence[Unit]) -> Sequence[Unit]:
-        """The units with their secrets marked, if any phase needs that."""
-        return self._detect(units) if self.redacts else units
+    @property
+    def detector(self) -> Detector:
+        return self.load_detector()
 
-    def misses(self, units: Sequence[Unit]) -> Misses:
-        if self.redacts and self.detector and self.corpus.labelled:
-            score = measure_detector(self.corpus.labelled, self.detector)
-            return Misses(score, MissRate.measured(score, units))
-        if self.redacts and self.options.miss_rate:
-            return Misses(None, MissRate.stated(self.options.miss_rate, units))
-        return Misses()
-
-    def planted(self, units: Sequence[Unit], seed: int) -> tuple[Sequence[Unit], list[Canary]]:
-        if not self.options.audit:
-            return units, []
-        return plant_canaries(units, seed=seed, in_chat=self.task == "chat")
-
-    def views(self, units: Sequence[Unit], phases: Sequence[Phase]) -> list[View]:
-        subset, shared = self.detected(self.corpus.subset), (self.processes, self.progress)
-        allowed = get_policy(self.detector or "supplied").allowed
-        preparation = Preparation(
-            units, subset, self.model, self.encoder, self.options, allowed, *shared
-        )
-        return preparation.views(phases)
-
-    def measure(self, units: Sequence[Unit]) -> dict[str, float]:
-        units = self._detect(units) if self._by_kind else units
-        with self.progress("Evaluating") as show:
-            return measure(self.engine(), self.encoder, units, self._by_kind, show)
-
+    @property
     def detector_name(self) -> str:
-        names = [self.options.spans and spans_detector(self.options.spans)]
-        if self.detector and (self.options.detector or not names[0]):
-            names.append(self.detector.name)
-        return "+".join(map(str, filter(None, names))) if self.redacts else "none"
+        """What marked the secrets on which the guarantee rests."""
+        if not self.redacts:
+            return "none"
+        data = self.options.data
+        of_spans = spans_detector(data.spans) if data.spans else None
+        if of_spans is None:
+            return self.detector.name
+        return f"{of_spans}+{self.detector.name}" if data.detector else of_spans
 
-    def report(
-        self,
-        ledger: Ledger,
-        earlier: int,
-        units: int,
-        misses: Misses,
-        metrics: dict[str, float] | None = None,
-        lost_steps: int = 0,
-    ) -> PrivacyReport:
-        options = self.options
-        replaces = self.redacts and options.state != "noised"
-        return PrivacyReport.from_ledger(
-            ledger,
-            delta=self._delta,
-            units=len(self.corpus.train),
-            canary_units=units - len(self.corpus.train),
-            lost_steps=lost_steps,
-            columns=RunColumns(self.columns.text, self.columns.target, self.columns.secrets),
-            max_length=self.encoder.max_length,
-            supplied_spans=options.spans is not None,
-            method=options.method,
-            detector=self.detector_name(),
-            replacement=options.replacement if replaces else None,
-            noise_source=Entropy(options.secure_noise).source(self.model.device),
-            base_model=self.model.config.name_or_path,
-            unit_column=self.corpus.unit_column,
-            miss_rate=misses.rate,
-            detector_score=misses.score,
-            evaluation=metrics or None,
-            earlier_phases=earlier,
-            task=self.task,
-        )
+    @property
+    def shows_progress(self) -> bool:
+        return self.options.runtime.progress and self.processes.leads
 
-    def say(self, *notices: str | None) -> None:
-        for notice in filter(None, dict.fromkeys(notices) if self.processes.leads else ()):
-            print(notice, file=sys.stderr)
+    @property
+    def progress(self) -> Progress:
+        return partial(progress_bar, show=self.shows_progress)
 
-    def _detect(self, units: Sequence[Unit]) -> Sequence[Unit]:
-        self.detector = self.detector or get_detector(self.options.detector_spec)
-        with self.progress("Detecting secrets") as show:
-            return detect(units, self.detector, self.processes, show)
+    def engine(self, embeddings: bool = True) -> Engine:
+        weights = trainable_weights(self.model, embeddings).values()
+        return engine_for(self.model, weights, self.options.runtime.bf16, self.processes)
+
+    def settings(self) -> dict[str, Any]:
+        """What a resumed run must repeat. Nothing in it depends on the data's text."""
+        return self.options.fixed() | {
+            "the number of units": len(self.corpus.train),
+            "detector": self.detector_name,
+            "peft_config": _digest(self.adapter) if self.options.model.peft_config else None,
+            "the starting model": fingerprint(self.model),
+        }
+
+    def notify(self, *notices: str | None) -> None:
+        """Tell the user, once however many processes there are."""
+        if self.processes.leads:
+            for notice in filter(None, dict.fromkeys(notices)):
+                logger.warning(notice)
+
+
+def load_job(
+    model: Model,
+    train_dataset: Source,
+    eval_dataset: Source | None = None,
+    tokenizer: Any = None,
+    options: Options | None = None,
+) -> Job:
+    """Read the data, load the model, and refuse whatever can be refused without long work.
+
+    A model object is neither copied nor moved, and none of its weights or layers changes. The
+    arguments are those of `JFTTrainer`, with the options gathered in one object.
+
+    >>> from selectivedp.options import Options
+    >>> options = Options.of({"method": "dpsgd", "hidden_size": 8, "vocab_size": 300})
+    >>> job = load_job("gru", ["Hello.", "Goodbye."], options=options)
+    >>> [entry.name for entry in job.plan().mechanisms]
+    ['dpsgd']
+    """
+    options, processes = options or Options(), Processes.join()
+    recipe_for(options.privacy)
+    task = task_of(model, options)
+    if options.privacy.audit and task not in ("causal", "chat"):
+        raise InputError(f"the audit's attacks need a causal model, not one for the task {task}")
+    columns = columns_for(task, options.data)
+    corpus = load_corpus(train_dataset, eval_dataset, columns, options)
+    check_same_everywhere(corpus, options, processes)
+    if options.runtime.eval_steps and not corpus.unseen:
+        raise InputError("eval_steps needs evaluation data, or a share to hold out")
+
+    with torch.random.fork_rng([]):
+        torch.manual_seed(options.schedule.seed)
+        records = corpus.sources["training data"]
+        loaded, encoder = load_task(task, model, tokenizer, records, options)
+        random_state = torch.get_rng_state()
+    adapters.check_mergeable(loaded)
+    if broken := first_non_finite(dict(loaded.named_parameters())):
+        raise InputError(f"the model's weight {broken} holds a value that is not a finite number")
+    wanted = options.model
+    adapter = adapters.adapter_config(
+        loaded, wanted.peft_config, wanted.lora_rank, KINDS[task].peft_task
+    )
+    facts = ModelFacts.of(loaded, task, gets_adapter=adapter is not None)
+
+    job = Job(
+        options=options,
+        processes=processes,
+        columns=columns,
+        corpus=corpus,
+        model=loaded,
+        encoder=encoder,
+        facts=facts,
+        adapter=adapter,
+        random_state=random_state,
+        load_detector=cache(partial(get_detector, options.data.detector_spec)),
+    )
+    job.plan()  # to refuse options that cannot be met
+    notices = [encoder.check(records, name) for name, records in corpus.sources.items()]
+    if job.redacts or options.privacy.audit or options.data.detector:
+        job.load_detector()
+    if corpus.left_out:
+        notices.append(f"{corpus.left_out} units are in the labelled sample, and left out.")
+    job.notify(*notices)
+    return job
+
+
+def readied(job: Job) -> Job:
+    """The job with its model changed in place for training: adapted, placed and probed."""
+    if job.is_ready:
+        return job
+    model, options = job.model, job.options
+    if options.runtime.gradient_checkpointing:
+        enable_checkpointing(model)
+    if job.adapter is not None:
+        with torch.random.fork_rng([]):
+            torch.set_rng_state(job.random_state)
+            model = adapters.with_adapter(model, job.adapter)
+    if job.facts.adapted and options.schedule.train_embeddings:  # peft has frozen them
+        for weight in embedding_weights(model):
+            weight.requires_grad_()
+    if isinstance(job.encoder, Encoder):
+        stop_at(model, job.encoder.stop_tokens())
+    place(model, job.processes, options.runtime.use_cpu)
+
+    ready = replace(job, model=model, is_ready=True)
+    if slow := ready.engine().slow_parameters:
+        job.notify(f"No fast rule covers {slow[0]}, so units are clipped one at a time.")
+    check_savable(model, job.encoder.tokenizer)
+    return ready
+
+
+def _digest(adapter: Any) -> str:
+    """Of the settings that differ from peft's defaults, so that a newer peft gives the same."""
+    usual, own = type(adapter)().to_dict(), {}
+    for name, value in adapter.to_dict().items():
+        if value != usual.get(name):
+            own[name] = sorted(value) if isinstance(value, set) else value
+    return hashlib.sha256(json.dumps(own, sort_keys=True, default=str).encode()).hexdigest()[:16]

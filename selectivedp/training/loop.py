@@ -1,122 +1,170 @@
 """The one training loop."""
 
 import heapq
-import math
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, islice
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import astuple, dataclass, field
+from typing import Any
 
-import torch
+from torch import Tensor
 
-from selectivedp.engine import Engine, Entropy, Privacy
-from selectivedp.progress import Progress, Update
+from selectivedp.errors import SelectiveDPError
+from selectivedp.options import Options
+from selectivedp.processes import Processes
+from selectivedp.progress import Progress
 from selectivedp.training.checkpoint import Checkpoints
+from selectivedp.training.interrupts import Interrupts
 from selectivedp.training.ledger_store import LedgerStore
-from selectivedp.training.options import Options
-from selectivedp.training.phases import STATE_CLIP, STATE_RELEASES, Phase, mechanisms
-from selectivedp.training.segments import public_segments
-from selectivedp.training.views import View, public_order
+from selectivedp.training.listeners import Listener, Position, Requests
+from selectivedp.training.planning import Plan, PlannedPhase, entries_of
+from selectivedp.training.stepper import Stepper
+from selectivedp.views import Batches
+
+logger = logging.getLogger(__name__)
 
 
-class _Stepper:
-    """Takes one phase's steps, with an optimizer of its own. `entry` is its place in the plan."""
+@dataclass
+class Loop:
+    """Takes the plan's steps that the ledger does not hold yet, entering each before it is taken.
 
-    def __init__(
-        self, engine: Engine, phase: Phase, view: View, entry: int, done: int, options: Options
-    ) -> None:
-        self.engine, self.phase, self.view, self.entry = engine, phase, view, entry
-        if phase.releases:  # resume at an epoch's start, or reordered units could recur within one
-            visited = math.ceil(done * phase.batch_size / len(view.units)) * len(view.units)
-            done = math.ceil(visited / phase.batch_size)
-        self._done, self._entropy = done, Entropy(options.secure_noise)
-        noise = phase.mechanism.noise_multiplier
-        self._privacy = Privacy(options.max_grad_norm, noise, self._entropy) if noise else None
-        order = public_order(len(view.units), view.seed)
-        self._shuffled = islice(order, done * phase.batch_size, None)
-        self.optimizer = torch.optim.Adam(
-            engine.parameters.values(), phase.learning_rate, fused=True
-        )
-
-    def remaining(self) -> Iterator[tuple[float, int, int]]:
-        """Each step that is not in the ledger yet: its time in the stage, `entry`, its number."""
-        steps, (start, end) = self.phase.mechanism.steps, self.phase.window
-        for step in range(self._done, steps):
-            yield start + (end - start) * (step + 0.5) / steps, self.entry, step
-
-    def cost(self, step: int) -> dict[int, int]:
-        """What the ledger must hold before this step."""
-        totals = {self.entry: step + 1}
-        if self.phase.releases:
-            visits = math.ceil((step + 1) * self.phase.batch_size / len(self.view.units))
-            totals[self.entry + 1] = visits * STATE_RELEASES
-        return totals
-
-    def take(self, step: int) -> None:
-        engine, phase, planned = self.engine, self.phase, self.phase.mechanism
-        if self._privacy is None:
-            indices = engine.processes.share(list(islice(self._shuffled, phase.batch_size)))
-        else:
-            own = engine.processes.share(range(len(self.view.units)))
-            indices = [own[i] for i in self._entropy.poisson_sample(len(own), planned.sample_rate)]
-        if phase.releases:
-            privacy = Privacy(STATE_CLIP, phase.releases.noise_multiplier, self._entropy)
-            units = public_segments(self.view, indices, engine, privacy)
-        else:
-            units = self.view.batch(indices, step)
-        for name, gradient in engine.gradient(units, phase.batch_size, self._privacy).items():
-            engine.parameters[name].grad = gradient
-        self.optimizer.param_groups[0]["lr"] = phase.learning_rate * _rate_share(
-            step, planned.steps
-        )
-        try:
-            self.optimizer.step()
-            # Fused Adam does not say so, and another phase's engine may hold casts of them.
-            torch.autograd.graph.increment_version(list(engine.parameters.values()))
-        finally:
-            self.optimizer.zero_grad()
-
-
-def run_phases(
-    phases: Sequence[Phase],
-    views: Sequence[View],
-    engine_for: Callable[[Phase], Engine],
-    store: LedgerStore,
-    checkpoints: Checkpoints,
-    options: Options,
-    progress: Progress,
-) -> None:
-    """Take the planned steps that the ledger does not hold yet, each entered before it is taken.
-
-    Stages run in turn, and the phases of one stage alternate.
+    Attributes:
+        batches: The prepared view of each phase that has steps left, by its index.
+        weights_of: The weights that a phase trains, by name.
+        evaluate: Scores the model on unseen data, if there is any.
+        first_metrics: Its result before training, and `metrics` its latest.
     """
-    stages = [list(group) for _, group in groupby(range(len(phases)), lambda i: phases[i].stage)]
-    for number, stage in islice(enumerate(stages), checkpoints.stages, None):
-        steppers = {}
-        for index in stage:
-            phase, entry = phases[index], len(mechanisms(phases[:index]))
-            engine, done = engine_for(phase), store.reserved(entry)
-            steppers[entry] = _Stepper(engine, phase, views[index], entry, done, options)
-            checkpoints.restore_optimizer(entry, steppers[entry].optimizer)
-        names = " and ".join(phases[index].mechanism.name for index in stage)
-        with progress(f"Training {number + 1} of {len(stages)}, {names}") as show:
-            _run_stage(steppers, store, checkpoints, show)
-        trained = (p for p in engine.model.parameters() if p.requires_grad)
-        for parameter, before in zip(trained, [] if number else checkpoints.start, strict=False):
-            parameter.data.lerp_(before.to(parameter.device), phases[0].mix)
-        checkpoints.after_stage()
 
+    plan: Plan
+    batches: Mapping[int, Batches]
+    model: Any
+    weights_of: Callable[[PlannedPhase], dict[str, Tensor]]
+    store: LedgerStore
+    checkpoints: Checkpoints
+    options: Options
+    processes: Processes
+    progress: Progress
+    listeners: Sequence[Listener] = ()
+    evaluate: Callable[[], dict[str, float]] | None = None
+    first_metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
 
-def _run_stage(
-    steppers: dict[int, _Stepper], store: LedgerStore, checkpoints: Checkpoints, on_step: Update
-) -> None:
-    optimizers = {entry: stepper.optimizer for entry, stepper in steppers.items()}
-    total = sum(stepper.phase.mechanism.steps for stepper in steppers.values())
-    for _, entry, step in heapq.merge(*(stepper.remaining() for stepper in steppers.values())):
-        store.reserve(steppers[entry].cost(step))
-        steppers[entry].take(step)
-        checkpoints.after_step(optimizers)
-        on_step(sum(map(store.reserved, steppers)), total)
+    def __post_init__(self) -> None:
+        self._interrupts = Interrupts(self.checkpoints.save)
+        phases = self.plan.phases
+        self._entries = [len(entries_of(phases[:index])) for index in range(len(phases))]
+        self._learning_rate = 0.0
 
+    def run(self) -> None:
+        """Stages run in turn, and the phases of one stage alternate."""
+        self._tell("on_begin")
+        if self.first_metrics and not self._position().step:
+            self._tell("on_evaluation", self.first_metrics)
+        with self._interrupts.deferring() if self.checkpoints.are_kept else nullcontext():
+            for number in range(self.checkpoints.stages, len(self.plan.stages)):
+                self._run_stage(number)
+                self._end_stage(number)
+                self._stop_if_interrupted()
+                self._score()
+        if not self.metrics:  # an earlier try took every step
+            self._score()
+        self._tell("on_end")
 
-def _rate_share(step: int, steps: int) -> float:
-    """Up over the first 5% of the steps, level, and down over the last half."""
-    return min(1.0, (step + 1) / (0.05 * steps), (steps - step) / (0.5 * steps))
+    def _run_stage(self, number: int) -> None:
+        stages = self.plan.stages
+        steppers = {self._entries[index]: self._stepper(index) for index in stages[number]}
+        self.checkpoints.begin_stage({entry: each.optimizer for entry, each in steppers.items()})
+        names = " and ".join(each.phase.mechanism.name for each in steppers.values())
+        total = sum(each.phase.mechanism.steps for each in steppers.values())
+        with self.progress(f"Training {number + 1} of {len(stages)}, {names}") as show:
+            for due in heapq.merge(*(each.remaining() for each in steppers.values())):
+                self._stop_if_interrupted()
+                self._take_step(steppers[due.entry], due.step)
+                done = sum(map(self.store.reserved, steppers))
+                show(done, total)
+                self._after_step(ends_stage=done == total)
+
+    def _stepper(self, index: int) -> Stepper:
+        phase, entry = self.plan.phases[index], self._entries[index]
+        return Stepper(
+            phase,
+            self.batches[index],
+            self.model,
+            self.weights_of(phase),
+            entry=entry,
+            done=self.store.reserved(entry),
+            options=self.options,
+            processes=self.processes,
+        )
+
+    def _take_step(self, stepper: Stepper, step: int) -> None:
+        self._learning_rate = stepper.learning_rate(step)
+        try:
+            self._tell("before_step")
+            self.store.reserve(stepper.cost(step))
+            gradient = stepper.gradient(step)
+        except BaseException:  # the weights are whole, so only this step need be lost
+            with self._interrupts.held(), suppress(OSError):
+                self.checkpoints.save()
+            raise
+        with self._interrupts.held():
+            stepper.update(gradient, step)
+            self.checkpoints.after_step()
+
+    def _after_step(self, ends_stage: bool) -> None:
+        if not self.listeners:
+            return
+        own = Requests()
+        self._tell("after_step", own)
+        asked = Requests(*map(any, zip(*self.processes.gather(astuple(own)), strict=True)))
+        if asked.evaluate and not ends_stage:  # which is scored anyway
+            self._score()
+        if asked.save or asked.stop:
+            with self._interrupts.held():
+                self.checkpoints.save()
+            self._tell("on_requested_save")
+        if asked.stop:
+            raise SelectiveDPError(
+                "a callback asked to stop, but a private run may not end early on what it has "
+                "seen; resume it, or plan fewer steps with max_steps"
+            )
+
+    def _end_stage(self, number: int) -> None:
+        with self._interrupts.held():
+            if number == 0:
+                self.checkpoints.mix_in_start(self.plan.phases[0].pretrained_share)
+            self.checkpoints.end_stage()
+
+    def _stop_if_interrupted(self) -> None:
+        """All processes stop at the same step, whichever got the signal."""
+        if not self.checkpoints.are_kept:
+            return
+        if signals := list(filter(None, self.processes.gather(self._interrupts.pending))):
+            with self._interrupts.held():
+                self.checkpoints.save()
+            self.processes.gather(None)  # a launcher kills the rest when one process exits
+            if self.processes.leads:
+                logger.warning(
+                    "Saved a checkpoint. Go on with --resume, or resume_from_checkpoint."
+                )
+            self._interrupts.deliver(signals[0])
+
+    def _score(self) -> None:
+        if self.evaluate is not None:
+            self.metrics = self.evaluate()
+            self._tell("on_evaluation", self.metrics)
+
+    def _tell(self, event: str, *details: Any) -> None:
+        for listener in self.listeners:
+            getattr(listener, event)(self._position(), *details)
+
+    def _position(self) -> Position:
+        done = [self.store.reserved(entry) for entry in self._entries]
+        planned = [phase.mechanism for phase in self.plan.phases]
+        return Position(
+            step=sum(done),
+            steps=self.plan.steps,
+            epoch=sum(n * each.sample_rate for n, each in zip(done, planned, strict=True)),
+            epochs=sum(each.steps * each.sample_rate for each in planned),
+            learning_rate=self._learning_rate,
+        )

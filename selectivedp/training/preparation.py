@@ -1,165 +1,158 @@
-"""From detected units to each phase's view: replacing, screening, routing and filling.
+"""All that is settled before the first step, while the model is as it started."""
 
-The screen and the fill start from redacted text, so a detected secret cannot affect them.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from selectivedp.accounting import Mechanism
-from selectivedp.encoding import BaseEncoder, ClassEncoder, Encoder, Ranges
-from selectivedp.processes import Processes
+from torch import Tensor
+
+from selectivedp.accounting import Guarantee, Ledger, RunColumns
+from selectivedp.attacks import Canary, plant_canaries
+from selectivedp.detect.registry import get_policy
+from selectivedp.engine import Entropy
+from selectivedp.models import cpu_copy, trainable_weights
 from selectivedp.progress import Progress
-from selectivedp.records import Computed, Record, Unit
-from selectivedp.redact import Fakes, Masks, Replacer, masked_share
-from selectivedp.redact.view import replace_spans
-from selectivedp.report.wording import SUBSET
-from selectivedp.training.corpus import transformed
-from selectivedp.training.crt import route
-from selectivedp.training.options import Options
-from selectivedp.training.phases import CRT_PRIVATE, CRT_PUBLIC, PRIVATE_SEGMENTS, Phase
-from selectivedp.training.screened import PublicModel
-from selectivedp.training.segments import from_first_secret, secrets_and_next
-from selectivedp.training.views import View, public_order
+from selectivedp.records import Unit
+from selectivedp.training.checkpoint import finished_stages
+from selectivedp.training.detection import (
+    Misses,
+    brings_spans,
+    detect,
+    detected,
+    misses_of,
+    tell_of_secrets,
+)
+from selectivedp.training.evaluation import measure
+from selectivedp.training.job import Job
+from selectivedp.training.planning import Plan
+from selectivedp.training.run_folder import Claim
+from selectivedp.training.stepper import reach_of
+from selectivedp.views import Batches, Material
 
-_MOST_HIDDEN = 0.2  # of a classified text, a span counting as one word
 
+@dataclass(frozen=True, repr=False)
+class Prepared:
+    """The plan, and what its steps and the report will need.
 
-@dataclass
-class Preparation:
-    """Makes views of the detected `units`, or of the `subset` that the user screened.
-
-    Use it before training changes `model`, which may be the one that screens.
+    Attributes:
+        batches: The view of each phase that has steps left, by its index in the plan.
+        start: The trainable weights, if they are to be mixed back in.
+        reference: For an audit, a copy of the model.
+        unseen: The units to score the model on, and `metrics` its score before training.
     """
 
-    units: Sequence[Unit]
-    subset: Sequence[Unit]
-    model: Any
-    encoder: BaseEncoder
-    options: Options
-    allowed: frozenset[str]
-    processes: Processes
-    progress: Progress
-
-    def views(self, phases: Sequence[Phase]) -> list[View]:
-        if phases[0].releases:
-            return self._segmented(phases[0])
-        return [self._view(phase, phases[0].mechanism.sees == "screened") for phase in phases]
-
-    def _view(self, phase: Phase, after_screen: bool) -> View:
-        planned, seed = phase.mechanism, self.options.seed
-        if planned.sees == "original":
-            # What the screen hides is private too, and it can stand before the first secret.
-            partly = planned.name == PRIVATE_SEGMENTS and not after_screen
-            encoder = self._scoring(from_first_secret) if partly else self.encoder
-            return View(self.units, encoder, None, seed)
-        # Rounding ties a fill, however slightly, to its batch, which a noised phase cannot allow.
-        fills = self.options.replacement in ("auto", "fills") and not planned.noise_multiplier
-        if planned.sees == "redacted" and planned.name != CRT_PRIVATE and not fills:
-            return View(self.units, self.encoder, self._replacer, seed)
-        count = len(self.subset if planned.name == SUBSET else self.units)
-        reached = _reached(count, phase, seed)
-        seen = self._seen(planned, reached)
-        if isinstance(self.encoder, ClassEncoder) and planned.sees == "screened":
-            seen = _legible(seen)
-        if fills:
-            seen = self._filled(seen, reached)
-        return View(_spread(seen, reached, count), self.encoder, self._replacer, seed)
-
-    def _seen(self, planned: Mechanism, indices: Sequence[int]) -> Sequence[Unit]:
-        """These units redacted and, as the phase needs, screened or routed."""
-        redacted = self._redacted(self.subset if planned.name == SUBSET else self.units)
-        if planned.name in (CRT_PUBLIC, CRT_PRIVATE):
-            screened, private = self._all_screened, planned.name == CRT_PRIVATE
-            return _at(indices, lambda index: route(redacted[index], screened[index], private))
-        chosen = _at(indices, redacted.__getitem__)
-        screens = planned.sees == "screened" and planned.name != SUBSET
-        return self._screened(chosen) if screens else chosen
-
-    def _filled(self, units: Sequence[Unit], indices: Sequence[int]) -> Sequence[Unit]:
-        fill = self._public.filler(people=self.options.replacement == "fills")
-
-        def work(block: list[Unit], places: Sequence[int]) -> list[Unit]:
-            return fill(block, [indices[place] for place in places], self.options.seed)
-
-        return self._each("Writing replacements", units, work)
-
-    def _segmented(self, public: Phase) -> list[View]:
-        """Both passes of Selective-DPSGD with a noised state read originals, cut at their spans."""
-        units = self.units
-        if public.mechanism.sees == "screened":
-            triple = self.units, self._redacted(self.units), self._all_screened
-            units = Computed(len(units), lambda i: list(map(_restored, *(u[i] for u in triple))))
-        view = View(units, self.encoder, None, self.options.seed)
-        return [view, replace(view, encoder=self._scoring(secrets_and_next))]
-
-    def _scoring(self, targets: Callable[[Record], Ranges]) -> Encoder:
-        assert isinstance(self.encoder, Encoder)
-        return self.encoder.scoring(targets)
-
-    def _redacted(self, units: Sequence[Unit]) -> Sequence[Unit]:
-        view = View(units, self.encoder, self._replacer, self.options.seed)
-        return Computed(len(units), lambda index: view.replaced(index, step=-1))
-
-    def _screened(self, units: Sequence[Unit]) -> Sequence[Unit]:
-        return self._each("Screening", units, lambda block, _: self._public.screen(block))
-
-    def _each(
-        self,
-        title: str,
-        units: Sequence[Unit],
-        work: Callable[[list[Unit], Sequence[int]], Iterable[Unit]],
-    ) -> Sequence[Unit]:
-        with self.progress(title) as show:
-            return transformed(units, work, self.processes, show)
-
-    @cached_property
-    def _all_screened(self) -> Sequence[Unit]:
-        return self._screened(self._redacted(self.units))
-
-    @cached_property
-    def _replacer(self) -> Replacer:
-        return Masks() if self.options.replacement == "masks" else Fakes()
-
-    @cached_property
-    def _public(self) -> PublicModel:
-        return PublicModel(self.model, self.encoder.tokenizer, self.allowed)
+    plan: Plan
+    batches: dict[int, Batches]
+    start: list[Tensor]
+    misses: Misses
+    canaries: list[Canary]
+    reference: Any
+    unseen: Sequence[Unit]
+    metrics: dict[str, float]
 
 
-def _reached(count: int, phase: Phase, seed: int) -> Sequence[int]:
-    """The units that a phase can get to, in order. A short noise-free one needs only a few."""
-    visits = phase.batch_size * phase.mechanism.steps
-    if phase.mechanism.noise_multiplier or visits >= count:
-        return range(count)
-    return sorted(islice(public_order(count, seed), visits))
+def prepare(job: Job, claim: Claim) -> Prepared:
+    """Detect, plant canaries, plan, make each phase's view, and score the untrained model."""
+    units = detected(job, job.corpus.train)
+    tell_of_secrets(job, units)
+    misses = misses_of(job, units)
+    units, canaries = planted(job, units, claim)
+    plan = job.plan(canary_units(canaries), misses.rate)
+
+    material, seed = material_of(job, units), job.options.schedule.seed
+    stages_done = finished_stages(claim.checkpoint) if claim.resumed else 0
+    batches = {
+        index: phase.view.prepare(material, reach_of(phase, seed))
+        for index, phase in enumerate(plan.phases)
+        if phase.stage >= stages_done
+    }
+    mixed = trainable_weights(job.model).values() if plan.phases[0].pretrained_share else ()
+    unseen = for_scoring(job, job.corpus.unseen)
+    return Prepared(
+        plan=plan,
+        batches=batches,
+        start=[weight.detach().to("cpu", copy=True) for weight in mixed],
+        misses=misses,
+        canaries=canaries,
+        reference=cpu_copy(job.model) if canaries else None,
+        unseen=unseen,
+        metrics=score(job, unseen, job.progress) if unseen else {},
+    )
 
 
-def _at(indices: Sequence[int], unit: Callable[[int], Unit]) -> Sequence[Unit]:
-    return Computed(len(indices), lambda place: unit(indices[place]))
+def planted(job: Job, units: Sequence[Unit], claim: Claim) -> tuple[Sequence[Unit], list[Canary]]:
+    """The units with the audit's canaries after them, if there is to be an audit."""
+    if not job.options.privacy.audit:
+        return units, []
+    in_chat = job.facts.task == "chat"
+    return plant_canaries(
+        units, seed=claim.canary_seed, in_chat=in_chat, layout=claim.canary_layout
+    )
 
 
-def _spread(units: Sequence[Unit], indices: Sequence[int], count: int) -> Sequence[Unit]:
-    """The units at these indices, among empty ones."""
-    if len(indices) == count:
+def canary_units(canaries: Sequence[Canary]) -> int:
+    return sum(canary.copies for canary in canaries)
+
+
+def material_of(job: Job, detected_units: Sequence[Unit]) -> Material:
+    return Material(
+        units=detected_units,
+        subset=detected(job, job.corpus.subset),
+        model=job.model,
+        encoder=job.encoder,
+        replacement=job.options.privacy.replacement,
+        seed=job.options.schedule.seed,
+        allowed=get_policy(job.detector).allowed if job.redacts else frozenset(),
+        processes=job.processes,
+        progress=job.progress,
+    )
+
+
+def for_scoring(job: Job, units: Sequence[Unit]) -> Sequence[Unit]:
+    """Unseen units, with their secrets marked if those are scored apart."""
+    if not (units and _scores_by_kind(job)):
         return units
-    places = {index: place for place, index in enumerate(indices)}
-    return Computed(count, lambda index: units[places[index]] if index in places else ())
+    return detect(units, job.detector, job.processes, job.progress)
 
 
-def _legible(units: Sequence[Unit]) -> Sequence[Unit]:
-    """Leave out texts of which too little shows: the evidence for their class is likely hidden."""
-    return Computed(
-        len(units), lambda i: [r for r in units[i] if masked_share([r]) <= _MOST_HIDDEN]
+def score(job: Job, units: Sequence[Unit], progress: Progress) -> dict[str, float]:
+    """The model's perplexity or accuracy as it is now, which is outside the guarantee."""
+    with progress("Evaluating") as show:
+        return measure(job.engine(), job.encoder, units, _scores_by_kind(job), show)
+
+
+def guarantee_of(
+    job: Job,
+    plan: Plan,
+    ledger: Ledger,
+    misses: Misses,
+    canaries: Sequence[Canary],
+    **outcome: Any,
+) -> Guarantee:
+    """What a run of this plan guarantees, if it leaves this ledger. `outcome` is further fields."""
+    options, columns = job.options.privacy, job.columns
+    replaces = job.redacts and not any(phase.releases for phase in plan.phases)
+    return Guarantee.from_ledger(
+        ledger,
+        delta=plan.delta,
+        units=len(job.corpus.train),
+        canary_units=canary_units(canaries),
+        unit_column=job.corpus.unit_column,
+        columns=RunColumns(job.options.data.text_column, columns.target, tuple(columns.secrets)),
+        max_length=job.encoder.max_length,
+        supplied_spans=brings_spans(job),
+        method=str(options.method),
+        task=job.facts.task,
+        detector=job.detector_name,
+        replacement=options.replacement if replaces else None,
+        noise_source=Entropy(options.secure_noise).source(job.model.device),
+        base_model=job.model.config.name_or_path,
+        miss_rate=misses.rate,
+        detector_score=misses.score,
+        earlier_phases=len(plan.earlier),
+        **outcome,
     )
 
 
-def _restored(original: Record, redacted: Record, screened: Record) -> Record:
-    """The original text, with the screen's spans beside the detector's."""
-    values = (original.text[start:end] for start, end, _ in original.spans)
-    detected, spans = set(redacted.spans), iter(screened.spans)
-    return replace_spans(
-        screened, lambda seen, _: next(values) if next(spans) in detected else seen
-    )
+def _scores_by_kind(job: Job) -> bool:
+    return job.facts.recurrent and job.facts.task == "causal"

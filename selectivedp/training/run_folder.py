@@ -4,38 +4,45 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from selectivedp.accounting import Ledger
+from selectivedp.accounting import Ledger, Mechanism
 from selectivedp.accounting.guarantee import FILE_NAME
+from selectivedp.attacks.canaries import LAYOUT
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, locked, require_unused
 from selectivedp.models import model_ledger
+from selectivedp.options import Options
 from selectivedp.processes import Processes
 from selectivedp.training.ledger_store import read_ledger
 from selectivedp.versioned import read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 UNFINISHED = "unfinished-run"
+_SETTINGS, _CHECKPOINT = "run.json", "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
 class Claim:
-    """A run's hold on its folder. `resumed` is the ledger of the try that it continues."""
+    """A run's hold on its folder. `resumed` is the ledger of the try that it continues.
 
-    folder: Path | None
-    canary_seed: int
+    `canary_layout` says how that try planted its canaries, which must come out the same.
+    """
+
+    folder: Path | None = None
+    canary_seed: int = field(default_factory=lambda: secrets.randbits(63))
+    canary_layout: int = LAYOUT
     resumed: Ledger | None = None
 
     @property
     def checkpoint(self) -> Path | None:
-        return self.folder and self.folder / UNFINISHED / "checkpoint.safetensors"
+        return self.folder and self.folder / UNFINISHED / _CHECKPOINT
 
 
 def is_finished(folder: Path) -> bool:
@@ -47,55 +54,68 @@ def check_output(output: StrPath) -> Path:
     """Refuse a folder that is neither unused nor an unfinished run's."""
     folder = Path(output).expanduser()
     if is_finished(folder):
-        raise InputError(f"{folder} is already in use, by a finished run; choose another output")
+        raise _in_use(folder)
     return folder if (folder / UNFINISHED).is_dir() else require_unused(folder)
+
+
+def check_checkpoint_path(given: StrPath, output: Path | None) -> None:
+    """Refuse a path to resume from, unless it is that of the unfinished run in `output`."""
+    path = Path(given).expanduser().resolve()
+    if output is not None and (output / UNFINISHED / _SETTINGS).exists():
+        unfinished = (output / UNFINISHED).resolve()
+        if path in (output.resolve(), unfinished, unfinished / _CHECKPOINT):
+            return
+    if (path / UNFINISHED / _SETTINGS).exists():
+        raise InputError(f"a run resumes in its own folder, so give {given} as output_dir")
+    raise InputError(f"cannot resume from {given}: it holds no unfinished run")
 
 
 @contextmanager
 def claimed(
-    folder: Path | None, settings: dict[str, Any], resume: bool, processes: Processes
+    folder: Path | None,
+    settings: Mapping[str, Any],
+    resume: bool,
+    processes: Processes = Processes(),  # noqa: B008 (immutable)
+    replaces: Sequence[Mechanism] | None = None,
 ) -> Iterator[Claim]:
-    """Hold the folder for one run, whose checkpoint goes only if the block ends well.
+    """Hold a folder for one run, whose checkpoint goes only if the block ends well.
 
-    `settings` are what a resumed run must repeat. Nothing in them depends on the data's text.
+    Args:
+        folder: An unused folder or an unfinished run's. With None, nothing is written.
+        settings: What a resumed run must repeat. Nothing in them may depend on the data's text.
+        resume: Whether to continue an unfinished run there, if there is one.
+        processes: All of them must enter the block.
+        replaces: The ledger of a finished model in the folder that this run may overwrite.
     """
-    seed = processes.gather(secrets.randbits(63))[0]
+    fresh = processes.gather(Claim(folder))[0]
     if folder is None:
         if resume:
             raise InputError("resuming needs the output_dir of the run that was interrupted")
-        yield Claim(None, seed)
+        yield fresh
         return
     unfinished = folder / UNFINISHED
-    with ExitStack() as stack:
+    with ExitStack() as lock:
         if processes.leads:
-            stack.enter_context(locked(unfinished, folder))  # or each run would count its own steps
-            for draft in [*folder.glob(".*.tmp"), *unfinished.glob(".*.tmp")]:
-                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()  # left by a kill
+            lock.enter_context(locked(unfinished, folder))  # or each run would count its own steps
+            _remove_drafts(folder)
         processes.gather(None)  # no process reads before the leader has the lock
         before = read_ledger(folder)
-        claim = _continued(folder, before, settings, resume) or Claim(folder, seed)
-        ledgers = processes.gather(claim.resumed and claim.resumed.entries)
-        if len(set(ledgers)) > 1:
+        claim = _continued(folder, before, settings, resume) or fresh
+        if len(set(processes.gather(claim.resumed and claim.resumed.entries))) > 1:
             raise InputError(f"to resume, every process must be able to read {folder}")
-        if processes.leads and claim.resumed is None:
-            steps = _steps(before)
-            facts = {"settings": settings, "canary_seed": seed, "steps_before": steps}
-            write_json(unfinished / "run.json", FORMAT_VERSION, facts)
         finished = False
         try:
+            if processes.leads and claim.resumed is None:
+                _require_free(folder, before, replaces)
+                facts = {"settings": settings, "steps_before": _steps(before)}
+                facts |= {"canary_seed": claim.canary_seed, "canary_layout": claim.canary_layout}
+                write_json(unfinished / _SETTINGS, FORMAT_VERSION, facts)
             yield claim
             finished = True
         finally:
             untouched = claim.resumed is None and _steps(read_ledger(folder)) == _steps(before)
             if processes.leads and (finished or untouched):
-                if os.name == "nt":  # it renames no folder that holds an open file
-                    stack.close()
-                # Renamed first: half a removal would look like a run that lost every step.
-                done = unfinished.replace(folder / f".{UNFINISHED}.{secrets.token_hex(4)}.tmp")
-                stack.close()
-                shutil.rmtree(done)
-                with suppress(OSError):
-                    folder.rmdir()  # only if nothing was written
+                _release(folder, lock)
 
 
 def fingerprint(model: Any) -> str:
@@ -110,27 +130,28 @@ def fingerprint(model: Any) -> str:
 
 def check_repeated(earlier: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
     """Refuse to resume with other settings than the first try's."""
+    earlier = {**Options().fixed(), **earlier}  # an option that it did not have was at its default
     for name, value in settings.items():
         if earlier.get(name) != value:
             raise InputError(f"cannot resume: {name} was {earlier.get(name)}, and is now {value}")
 
 
 def _continued(
-    folder: Path, ledger: Ledger | None, settings: dict[str, Any], resume: bool
+    folder: Path, ledger: Ledger | None, settings: Mapping[str, Any], resume: bool
 ) -> Claim | None:
     """The interrupted run's claim; None if there is none, or it had reserved no step."""
-    path = folder / UNFINISHED / "run.json"
-    has_checkpoint = any(path.parent.glob("*.safetensors"))
-    if has_checkpoint and not (ledger and path.exists()):
-        raise InputError(f"cannot resume: {folder} has a checkpoint, but no ledger or settings")
-    if not (ledger and path.exists()):
+    path = folder / UNFINISHED / _SETTINGS
+    if ledger is None or not path.exists():
+        if (path.parent / _CHECKPOINT).exists():
+            raise InputError(f"cannot resume: {folder} has a checkpoint, but no ledger or settings")
         return None
-    saved = read_json(path, FORMAT_VERSION)
+    saved = read_json(path, FORMAT_VERSION, oldest=1)
     try:
-        earlier, seed, steps = dict(saved["settings"]), saved["canary_seed"], saved["steps_before"]
+        earlier, steps_before = dict(saved["settings"]), saved["steps_before"]
+        claim = Claim(folder, saved["canary_seed"], saved.get("canary_layout", 1), ledger)
     except (KeyError, TypeError):
         raise InputError(f"{path} is damaged") from None
-    if _steps(ledger) == steps:
+    if _steps(ledger) == steps_before:
         return None
     if not resume:
         raise InputError(
@@ -138,7 +159,41 @@ def _continued(
             "(resume_from_checkpoint=True), or choose another output"
         )
     check_repeated(earlier, settings)
-    return Claim(folder, seed, ledger)
+    return claim
+
+
+def _require_free(
+    folder: Path, ledger: Ledger | None, replaces: Sequence[Mechanism] | None
+) -> None:
+    """Only under the lock is it certain that no other run has finished here meanwhile."""
+    if replaces is not None and ledger is not None and ledger.entries == tuple(replaces):
+        return
+    if (folder / FILE_NAME).exists() or ledger is not None:
+        raise _in_use(folder)
+
+
+def _remove_drafts(folder: Path) -> None:
+    """Those that a kill left."""
+    for draft in [*folder.glob(".*.tmp"), *(folder / UNFINISHED).glob(".*.tmp")]:
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink()
+
+
+def _release(folder: Path, lock: ExitStack) -> None:
+    if os.name == "nt":  # it renames no folder that holds an open file
+        lock.close()
+    # Renamed first: half a removal would look like a run that lost every step.
+    done = (folder / UNFINISHED).replace(folder / f".{UNFINISHED}.{secrets.token_hex(4)}.tmp")
+    lock.close()
+    shutil.rmtree(done, ignore_errors=True)
+    with suppress(OSError):
+        folder.rmdir()  # only if nothing was written
+
+
+def _in_use(folder: Path) -> InputError:
+    return InputError(f"{folder} is already in use, by a finished run; choose another output")
 
 
 def _steps(ledger: Ledger | None) -> int:

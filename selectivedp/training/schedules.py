@@ -1,70 +1,68 @@
-"""Default batch sizes, epochs and rates. They depend on public facts only."""
+"""Default batch sizes, epochs and learning rates. They depend on public facts only."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import torch
-
-from selectivedp.models import is_recurrent
-
-_TOY_PARAMETERS = 10_000_000
-# By whether the model is recurrent, and whether there is a first phase to keep:
-# the batch in square roots of the units, the epochs, and the drift.
-_NOISED = {
-    (False, False): (4, 4, 0.01),
-    (False, True): (4, 2, 0.007),
-    (True, False): (2, 8, 0.4),
-    (True, True): (3, 4, 0.05),
-}
+from selectivedp.models import ModelFacts
 
 
-class ModelFacts(NamedTuple):
-    """`rate_scale` multiplies a transformer's rates. Only a `pretrained` model has much to keep."""
-
-    rate_scale: float = 1.0
-    pretrained: bool = True
-    recurrent: bool = False
-    classifies: bool = False
-
-    @classmethod
-    def of(cls, model: Any, task: str) -> "ModelFacts":
-        recurrent = is_recurrent(model)
-        pretrained = not recurrent and model.num_parameters() >= _TOY_PARAMETERS
-        scale = 2.0 if hasattr(model, "peft_config") else _rate_scale(model) if pretrained else 1.0
-        return cls(scale, pretrained, recurrent, task == "classification")
-
-
-class Schedule(NamedTuple):
-    """`rate` is a function of the number of steps."""
+class Defaults(NamedTuple):
+    """`learning_rate` is a function of the number of steps."""
 
     batch_size: float
-    epochs: float
-    rate: Callable[[int], float]
-    embeddings: bool
-    mix: float = 0.0
+    num_train_epochs: float
+    learning_rate: Callable[[int], float]
+    train_embeddings: bool
+    pretrained_share: float = 0.0
 
 
-def default_schedule(
-    model: ModelFacts, units: int, epsilon: float, noised: bool, follows: bool, replaced: bool
-) -> Schedule:
-    """For a phase that may be `noised`, follow another, and see `replaced` text."""
-    root = math.sqrt(units)
-    if not noised:
-        batch = max(32 if model.classifies else 8, root / 4)
-        if model.recurrent:
-            return Schedule(batch, 6, lambda steps: 1e-2, embeddings=True)
-        rate = model.rate_scale * (2e-4 if model.classifies else 3e-4)
-        mix = 0.25 if replaced and not model.classifies else 0.0
-        return Schedule(batch, 2, lambda steps: rate, not model.pretrained, mix)
+class _Noised(NamedTuple):
+    """Under noise each weight drifts by about rate x sqrt(steps), so that is what is fixed."""
 
-    # Under noise each weight drifts by about rate x sqrt(steps), so that is what is fixed.
-    roots, epochs, drift = _NOISED[model.recurrent, follows]
-    drift *= model.rate_scale * min(1.0, math.sqrt(units * epsilon / 3000))
-    return Schedule(roots * root, epochs, lambda n: drift / math.sqrt(max(n, 16)), model.recurrent)
+    batch_in_roots: int  # square roots of the number of units
+    epochs: int
+    drift: float
 
 
-def _rate_scale(model: Any) -> float:
-    """The rates suit GPT-2's weights, of size 0.1; a model with smaller ones gets less."""
-    sizes = [p.detach()[:64].square().mean().sqrt() for p in model.parameters() if p.dim() == 2]
-    return min(1.0, max(0.05, round(float(torch.stack(sizes).median()) / 0.1, 2)))
+_TRANSFORMER_FIRST = _Noised(batch_in_roots=4, epochs=4, drift=0.01)
+_TRANSFORMER_LATER = _Noised(batch_in_roots=4, epochs=2, drift=0.007)
+_RECURRENT_FIRST = _Noised(batch_in_roots=2, epochs=8, drift=0.4)
+_RECURRENT_LATER = _Noised(batch_in_roots=3, epochs=4, drift=0.05)
+
+_FULL_DRIFT = 3000  # units x epsilon, below which there is less signal to follow
+_FEWEST_STEPS = 16  # that a noised rate counts
+
+
+def noise_free_defaults(model: ModelFacts, units: int, sees_replacements: bool) -> Defaults:
+    """For a phase without noise."""
+    classifies = model.task == "classification"
+    batch_size = max(32 if classifies else 8, math.sqrt(units) / 4)
+    if model.recurrent:
+        return Defaults(batch_size, 6, lambda steps: 1e-2, train_embeddings=True)
+    rate = model.rate_scale * (2e-4 if classifies else 3e-4)
+    writes_replacements = sees_replacements and not classifies
+    return Defaults(
+        batch_size,
+        num_train_epochs=2,
+        learning_rate=lambda steps: rate,
+        # What is trainable beside an adapter was chosen by the user.
+        train_embeddings=model.adapted or not model.pretrained,
+        pretrained_share=0.25 if writes_replacements else 0.0,
+    )
+
+
+def noised_defaults(model: ModelFacts, units: int, epsilon: float, is_first: bool) -> Defaults:
+    """For a noised phase. One that is not the first has an earlier one's learning to keep."""
+    if model.recurrent:
+        usual = _RECURRENT_FIRST if is_first else _RECURRENT_LATER
+    else:
+        usual = _TRANSFORMER_FIRST if is_first else _TRANSFORMER_LATER
+    signal = min(1.0, math.sqrt(units * epsilon / _FULL_DRIFT))
+    drift = usual.drift * (model.rate_scale * signal)
+    return Defaults(
+        batch_size=usual.batch_in_roots * math.sqrt(units),
+        num_train_epochs=usual.epochs,
+        learning_rate=lambda steps: drift / math.sqrt(max(steps, _FEWEST_STEPS)),
+        train_embeddings=model.adapted or model.recurrent,
+    )

@@ -1,10 +1,10 @@
 """What a model is trained to do: its columns, how it loads, and how its records are encoded."""
 
+import logging
 import os
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import torch
@@ -23,26 +23,39 @@ from selectivedp.files import StrPath
 from selectivedp.models import (
     CELLS,
     RecurrentLM,
+    base_of,
     from_pretrained,
-    is_recurrent,
     load_model,
     max_length_of,
     public_tokenizer,
     read_config,
 )
+from selectivedp.models.loading import hub_keywords
+from selectivedp.options import DataOptions, ModelOptions, Options
 from selectivedp.records import Columns, Record
-from selectivedp.training.options import RECURRENT_SIZES, SELECTIVE, Options
+
+logger = logging.getLogger(__name__)
 
 MAX_CLASSES = 1000
 _VOCABULARY = 8192
-_KINDS = {
-    "causal": (AutoModelForCausalLM, "CAUSAL_LM"),
-    "chat": (AutoModelForCausalLM, "CAUSAL_LM"),
-    "classification": (AutoModelForSequenceClassification, "SEQ_CLS"),
-    "seq2seq": (AutoModelForSeq2SeqLM, "SEQ_2_SEQ_LM"),
-}
+_NOT_QUANTISED = "a quantised model cannot be trained, since weights are held in float32"
 
 Model = StrPath | torch.nn.Module
+
+
+class Kind(NamedTuple):
+    """How transformers loads a model for a task, and what peft calls that task."""
+
+    auto_class: Any
+    peft_task: str
+
+
+KINDS = {
+    "causal": Kind(AutoModelForCausalLM, "CAUSAL_LM"),
+    "chat": Kind(AutoModelForCausalLM, "CAUSAL_LM"),
+    "classification": Kind(AutoModelForSequenceClassification, "SEQ_CLS"),
+    "seq2seq": Kind(AutoModelForSeq2SeqLM, "SEQ_2_SEQ_LM"),
+}
 
 
 def task_of(model: Model, options: Options) -> str:
@@ -51,26 +64,28 @@ def task_of(model: Model, options: Options) -> str:
         raise InputError(
             f"a model is a hub name, a folder or an object, not {type(model).__name__}"
         )
-    if not isinstance(model, torch.nn.Module) and (model in CELLS or read_config(model)):
-        own, is_fixed = "causal", True
-    elif isinstance(model, torch.nn.Module):
-        inner: Any = model
-        inner = inner.get_base_model() if hasattr(model, "peft_config") else model
-        own, is_fixed = _made_for(getattr(inner, "config", None), type(inner).__name__), True
+    can_get_new_head = False
+    if isinstance(model, torch.nn.Module):
+        base = base_of(model)
+        own = _made_for(getattr(base, "config", None), type(base).__name__)
+    elif is_recurrent_source(model):
+        own = "causal"
     else:
-        config = from_pretrained(AutoConfig, model, "model")
-        own, is_fixed = _made_for(config, "".join(config.architectures or [])), False
-        reads_both_ways = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
-        if own == "causal" and reads_both_ways and not getattr(config, "is_decoder", False):
-            own = "classification"
-    named = options.task or (options.label_column and "classification")
-    named = named or (options.target_column and ("chat" if own == "causal" else "seq2seq"))
-    if named and is_fixed and _KINDS[named] != _KINDS[own]:
-        raise InputError(f"this model is made for the task {own}, not {named}")
-    return named or own
+        own, can_get_new_head = _task_of_source(model, options.model.model_init_kwargs or {}), True
+
+    task: str = own
+    if options.data.task:
+        task = options.data.task
+    elif options.data.label_column:
+        task = "classification"
+    elif options.data.target_column:
+        task = "chat" if own == "causal" else "seq2seq"
+    if KINDS[task] != KINDS[own] and not can_get_new_head:
+        raise InputError(f"this model is made for the task {own}, not {task}")
+    return task
 
 
-def columns_for(task: str, options: Options) -> Columns:
+def columns_for(task: str, options: DataOptions) -> Columns:
     """The columns that the task reads; `label` and `target` have those names by default."""
     by_task: dict[str, dict[str, Any]] = {
         "classification": {"label": options.label_column or "label", "pair": options.pair_column},
@@ -93,49 +108,26 @@ def columns_for(task: str, options: Options) -> Columns:
     return replace(columns, **wanted)
 
 
-def check_method(task: str, model: Any, options: Options) -> None:
-    """Refuse a method or an audit that does not suit the task or the model."""
-    if options.method == SELECTIVE and not (is_recurrent(model) and task == "causal"):
-        raise InputError(
-            f"{SELECTIVE} trains a recurrent language model, such as lstm or gru; "
-            "use the method jft for anything else"
-        )
-    if hasattr(model, "peft_config") and not hasattr(model, "merge_and_unload"):
-        raise InputError("this adapter cannot be merged, so it could not be saved with its ledger")
-    if options.method == "crt" and task != "causal":
-        raise InputError(f"crt routes single sentences, which does not suit the task {task}")
-    if options.audit and task not in ("causal", "chat"):
-        raise InputError(f"the audit's attacks need a causal model, not one for the task {task}")
-
-
 def load_task(
     task: str, model: Model, tokenizer: Any, records: Iterable[Record], options: Options
 ) -> tuple[Any, BaseEncoder]:
-    """The model, with any new weights drawn from the seed, and the encoder for its records."""
-    sizes = {name: getattr(options, name) for name in RECURRENT_SIZES}
-    sizes = {name: size for name, size in sizes.items() if size is not None}
-    is_new = isinstance(model, str) and model in CELLS
-    if sizes and not is_new:
+    """The model, with any new weights drawn from torch's generator, and its records' encoder."""
+    sizes, loading = options.model.recurrent_sizes, _loading_options(model, options.model)
+    if isinstance(model, str) and model in CELLS:
+        model, tokenizer = _new_recurrent(model, tokenizer, sizes)
+    elif sizes:
         raise InputError(f"{min(sizes)} applies only to a new model, {' or '.join(CELLS)}")
     labels = _labels(records) if task == "classification" else []
-    with torch.random.fork_rng([]):
-        torch.manual_seed(options.seed)
-        if is_new:
-            model, tokenizer = _new_recurrent(str(model), tokenizer, sizes)
-        head = _new_head(model, labels) if labels else {}
-        loaded, tokenizer = load_model(model, tokenizer, _KINDS[task][0], **head)
-        length = max_length_of(loaded, options.max_length)
-        if options.gradient_checkpointing and is_recurrent(loaded):
-            raise InputError("gradient_checkpointing does not apply to a recurrent model")
-        if options.gradient_checkpointing:
-            renamed = getattr(loaded, "activation_checkpointing_enable", None)  # in transformers 5
-            (renamed or loaded.gradient_checkpointing_enable)()
-        if options.lora_rank:
-            loaded = _with_lora(loaded, task, options.lora_rank)
+    if labels:
+        loading |= _new_head(model, labels, loading)
+    loaded, tokenizer = load_model(model, tokenizer, KINDS[task].auto_class, **loading)
+    if getattr(loaded, "is_quantized", False):
+        raise InputError(_NOT_QUANTISED)
+    length = max_length_of(loaded, options.data.max_length)
 
     if task == "classification":
-        pair = options.pair_column is not None
-        return loaded, ClassEncoder(tokenizer, length, _classes(loaded.config, labels), pair)
+        is_pair = options.data.pair_column is not None
+        return loaded, ClassEncoder(tokenizer, length, _classes(loaded.config, labels), is_pair)
     if task == "seq2seq":
         return loaded, Seq2SeqEncoder(tokenizer, length)
     recurrent = isinstance(loaded, RecurrentLM)
@@ -144,6 +136,41 @@ def load_task(
     if recurrent:
         loaded.config.eos_token_id = loaded.generation_config.eos_token_id = encoder.end_id
     return loaded, encoder
+
+
+def _loading_options(model: Model, options: ModelOptions) -> dict[str, Any]:
+    """`model_init_kwargs`, less those that training decides."""
+    loading = dict(options.model_init_kwargs or {})
+    if loading and (isinstance(model, torch.nn.Module) or is_recurrent_source(model)):
+        raise InputError("model_init_kwargs apply only to a transformer that is loaded by name")
+    if loading.pop("quantization_config", None) is not None:
+        raise InputError(_NOT_QUANTISED)
+    if loading.pop("device_map", None) not in (None, "auto"):
+        raise InputError(
+            "device_map is refused: the whole model goes on one device, which is a GPU unless "
+            "use_cpu is set"
+        )
+    for name in ("dtype", "torch_dtype"):
+        if str(loading.pop(name, None)).endswith("float16"):
+            logger.warning(
+                "Weights are trained and saved in float32, since small updates vanish in half "
+                "precision. Matrix products run in bfloat16 where that is fast."
+            )
+    return loading
+
+
+def is_recurrent_source(model: StrPath) -> bool:
+    """Whether it names a new recurrent model, or a saved one's folder."""
+    return model in CELLS or read_config(model) is not None
+
+
+def _task_of_source(model: StrPath, loading: Mapping[str, Any]) -> str:
+    config = from_pretrained(AutoConfig, model, "model", **hub_keywords(loading))
+    task = _made_for(config, "".join(config.architectures or []))
+    reads_both_ways = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    if task == "causal" and reads_both_ways and not getattr(config, "is_decoder", False):
+        return "classification"
+    return task
 
 
 def _made_for(config: Any, architecture: str) -> str:
@@ -178,11 +205,11 @@ def _labels(records: Iterable[Record]) -> list[str]:
     return sorted(labels, key=lambda label: (len(label) if label.isdigit() else 0, label))
 
 
-def _new_head(model: Model, labels: list[str]) -> dict[str, Any]:
+def _new_head(model: Model, labels: list[str], loading: Mapping[str, Any]) -> dict[str, Any]:
     """How to load a model that has no classifier yet."""
     if isinstance(model, torch.nn.Module):
         return {}
-    config = from_pretrained(AutoConfig, model, "model")
+    config = from_pretrained(AutoConfig, model, "model", **hub_keywords(loading))
     if _made_for(config, "".join(config.architectures or [])) == "classification":
         return {}
     if len(labels) < 2:
@@ -199,17 +226,3 @@ def _classes(config: Any, labels: list[str]) -> dict[str, int]:
         config.label2id = {name: index for index, name in enumerate(labels)}
     names = {name: index for index, name in config.id2label.items()}
     return names if any(map(str.isdigit, names)) else numbers | names
-
-
-def _with_lora(model: Any, task: str, rank: int) -> Any:
-    import peft
-
-    if hasattr(model, "peft_config") or is_recurrent(model):
-        raise InputError("lora_rank needs a transformer that has no adapter yet")
-    kind = _KINDS[task][1]
-    config = peft.LoraConfig(
-        task_type=kind, r=rank, lora_alpha=2 * rank, target_modules="all-linear"
-    )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it right by itself
-        return peft.get_peft_model(model, config)

@@ -9,7 +9,7 @@ from selectivedp.detect import DetectorSpec, detect_records, with_screen
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, split_turns
 from selectivedp.redact import Fakes, Masks, Replacer, redact_unit
-from selectivedp.training import filled
+from selectivedp.views import filled
 from selectivedp_dialog.data.chats import with_masks_marked
 from selectivedp_dialog.data.conversation import USER, Conversation, Message, chat_of
 

@@ -11,8 +11,8 @@ from selectivedp import InputError, JFTTrainer, PrivacyReport
 from selectivedp.accounting import default_delta
 from selectivedp.detect import already_run
 from selectivedp.models import cpu_copy
+from selectivedp.options import Options
 from selectivedp.records import Source
-from selectivedp.training import Options
 from selectivedp_dialog.chatbot import Chatbot, with_public
 from selectivedp_dialog.data.conversation import Conversation
 from selectivedp_dialog.data.load import count_units, load_conversations, split
@@ -67,24 +67,28 @@ def train_bot(
         "donation_cap": float(donation_cap),
         "max_conversations": max_conversations,
     }
-    work = None if chosen.output_dir is None else work_folder(chosen.output_dir, resume)
+    work = (
+        None
+        if chosen.runtime.output_dir is None
+        else work_folder(chosen.runtime.output_dir, resume)
+    )
     corpus = load_conversations(conversations)
-    train, unseen = split(corpus, chosen.holdout, chosen.seed)
+    train, unseen = split(corpus, chosen.data.holdout, chosen.schedule.seed)
     train, generator = train[:max_conversations], Generator(model, tokenizer)
     given = [public_phrases] if isinstance(public_phrases, str) else public_phrases
     public = tuple(dict.fromkeys([*given, *train[0].public_phrases]))
-    detector = with_public(chosen.detector_spec, public)
+    detector = with_public(chosen.data.detector_spec, public)
     _check_generator(generator, train, options | {"detector": already_run(detector)})
     if work:
         settings |= {"the number of conversations": len(train), "detector": detector.name}
         keep_settings(work, settings | {"public_phrases": list(public)})
-    if chosen.method not in ("none", "dpsgd") or chosen.audit:
-        train = detected(train, detector, chosen.progress)
+    if chosen.privacy.method not in ("none", "dpsgd") or chosen.privacy.audit:
+        train = detected(train, detector, chosen.runtime.progress)
 
     labels = len({sentence.strategy for each in train for sentence in each.sentences}) > 1
     outcomes = labels and any(each.donation is not None for each in train)
     shares = {CLASSIFIER: 2 * labels, PERSONALISER: 2 * outcomes, _GENERATOR: 6}
-    delta = chosen.delta or default_delta(count_units(train))
+    delta = chosen.privacy.delta or default_delta(count_units(train))
     budget = Budget(chosen, delta, shares, already_run(detector))
     parts, chats = [], [each.chat for each in train]
     if labels:
@@ -97,11 +101,13 @@ def train_bot(
 
     own = budget.options(_GENERATOR) | first_phase(options, batch_size=4) | {"task": "chat"}
     own |= {name: value for name, value in options.items() if name not in _OF_THE_BOT}
-    if chosen.audit and unseen:
-        own["eval_dataset"] = [each.chat for each in detected(unseen, detector, chosen.progress)]
+    if chosen.privacy.audit and unseen:
+        own["eval_dataset"] = [
+            each.chat for each in detected(unseen, detector, chosen.runtime.progress)
+        ]
     folder = work and work / _GENERATOR
     result = fit(generator.model, chats, folder, tokenizer=generator.tokenizer, **own)
-    if chosen.audit and result.audit is None:
+    if chosen.privacy.audit and result.audit is None:
         print("The audit was interrupted, and is lost; run `selectivedp audit`.", file=sys.stderr)
 
     bot = Chatbot(result.model, result.tokenizer, detector=detector)
@@ -117,8 +123,10 @@ def train_bot(
         earlier_phases=earlier,
         evaluation=None,
     )
-    bot.audit, name = result.audit, storable_name(chosen.detector_spec)
-    bot.settings = Settings(name, public, (), chosen.holdout, chosen.seed, count_units(corpus))
+    bot.audit, name = result.audit, storable_name(chosen.data.detector_spec)
+    bot.settings = Settings(
+        name, public, (), chosen.data.holdout, chosen.schedule.seed, count_units(corpus)
+    )
     if work:
         bot.write(work.parent)
         shutil.rmtree(work)

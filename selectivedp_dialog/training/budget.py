@@ -6,7 +6,7 @@ from typing import Any
 
 from selectivedp.accounting import Mechanism, calibrate_noise
 from selectivedp.detect import Detector
-from selectivedp.training import Options
+from selectivedp.options import Options
 from selectivedp_dialog.training.ledger import named
 
 _SHARED = ("method", "first_phase", "max_steps", "seed", "secure_noise", "bf16", "progress")
@@ -16,7 +16,7 @@ class Budget:
     """Each part, in the order of `shares`, gets the noise that keeps the total within its bound.
 
     Gaussian epsilons add about as squares, so the bounds grow as the root of the shares so far.
-    The last part's is `options.epsilon`.
+    The last part's is `options.privacy.epsilon`.
     """
 
     def __init__(
@@ -30,17 +30,19 @@ class Budget:
     def screens(self) -> bool:
         """Whether the parts' first phases see only screened text."""
         options = self._options
-        usual = options.first_phase in (None, "screened") and not options.missed_epsilon
-        return usual and options.method in ("jft", "redacted")
+        usual = (
+            options.privacy.first_phase in (None, "screened") and not options.privacy.missed_epsilon
+        )
+        return usual and options.privacy.method in ("jft", "redacted")
 
     def options(self, part: str) -> dict[str, Any]:
         """`JFTTrainer`'s for this part."""
         options, scale = self._options, self._scale(part)
-        chosen = {name: getattr(options, name) for name in _SHARED}
-        chosen |= {"epsilon": scale * options.epsilon, "delta": self.delta}
+        chosen = {name: options.keywords()[name] for name in _SHARED}
+        chosen |= {"epsilon": scale * options.privacy.epsilon, "delta": self.delta}
         chosen |= {"spent": tuple(self.spent), "detector": self.detector}
-        if options.missed_epsilon:
-            chosen["missed_epsilon"] = scale * options.missed_epsilon
+        if options.privacy.missed_epsilon:
+            chosen["missed_epsilon"] = scale * options.privacy.missed_epsilon
         return chosen
 
     def add(self, part: str, entries: Iterable[Mechanism]) -> None:
@@ -49,9 +51,9 @@ class Budget:
     def release(self, part: str) -> float:
         """Enter one noisy sum over all the units, and return its noise multiplier."""
         noise = 0.0
-        if self._options.method != "none":
+        if self._options.privacy.method != "none":
             others = [entry for entry in self.spent if entry.sees == "original"]
-            target = self._scale(part) * self._options.epsilon
+            target = self._scale(part) * self._options.privacy.epsilon
             noise = calibrate_noise(target, self.delta, 1.0, 1, others)
         self.add(part, [Mechanism("sum", "original", 1.0, noise, 1)])
         return noise

@@ -1,12 +1,16 @@
 """Training DIRECTOR's head on good and bad replies, under a generator that stays as it is."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from selectivedp.training import train_screened
+from selectivedp.options import Options
+from selectivedp.recipes import BatchLoss, Phase, Schedule
+from selectivedp.training import fit_phase
+from selectivedp.views import Given
 from selectivedp_dialog.feedback.correction import Lesson
 from selectivedp_dialog.feedback.director import Director
 from selectivedp_dialog.pipeline.generator import Generator
@@ -21,27 +25,19 @@ def train_director(
     director = Director.new(vocabulary, width, seed)
     share = sum(is_good for _, _, is_good in examples) / len(examples)
 
-    def losses(indices: Sequence[int], step: int) -> Iterator[Tensor]:
+    def losses(_: Any, batch: list[tuple[Tensor, Tensor, bool]], step: int) -> Iterator[Tensor]:
         terms = []
-        for hidden, tokens, is_good in (examples[index] for index in indices):
+        for hidden, tokens, is_good in batch:
             logits = director.logits(hidden, tokens)
             loss = binary_cross_entropy_with_logits(logits, torch.full_like(logits, is_good))
             terms.append(loss / (share if is_good else 1 - share))
         yield torch.stack(terms).sum()
 
-    weights = [weight.requires_grad_() for weight in director.weights.values()]
-    train_screened(
-        generator.model,
-        weights,
-        len(examples),
-        losses,
-        name="director",
-        learning_rate=0.03,
-        batch_size=32,
-        epochs=4,
-        seed=seed,
-        progress=progress,
-    )
+    weights = {name: weight.requires_grad_() for name, weight in director.weights.items()}
+    schedule = Schedule(batch_size=32, num_train_epochs=4, learning_rate=0.03)
+    phase = Phase("director", Given(examples, "screened"), None, BatchLoss(losses), schedule)
+    options = Options.of({"seed": seed, "progress": progress})
+    fit_phase(generator.model, phase, options, weights=weights)
     return Director({name: weight.detach() for name, weight in director.weights.items()})
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from selectivedp.detect import Detector
+from selectivedp.options import Options
 from selectivedp.records import Record
-from selectivedp.training import Options
 from selectivedp_dialog.data.conversation import Conversation, joint_tag
 from selectivedp_dialog.data.views import screened
 from selectivedp_dialog.training.runs import has_plain_phase
@@ -31,17 +31,19 @@ def with_guidelines(
     A tag is never redacted, so guidelines are screened first. Where all steps have noise, a unit
     must not depend on another, and the random rules are made up.
     """
-    if options.method not in ("none", "dpsgd"):
-        conversations = screened(conversations, detector, masks=True, progress=options.progress)
+    if options.privacy.method not in ("none", "dpsgd"):
+        conversations = screened(
+            conversations, detector, masks=True, progress=options.runtime.progress
+        )
     own = [
         {turn: rule.replace("<SECRET>", "...") for turn, rule in each.guidelines.items()}
         for each in conversations
     ]
     pool = sorted({rule for rules in own for rule in rules.values()})
-    others = pool if has_plain_phase(vars(options)) else _UNRELATED
+    others = pool if has_plain_phase(options.keywords()) else _UNRELATED
     tagged = []
     for index, (chat, rules) in enumerate(zip(chats, own, strict=True)):
-        rng, turns = random.Random(f"{options.seed} {index}"), list(chat.turns)
+        rng, turns = random.Random(f"{options.schedule.seed} {index}"), list(chat.turns)
         for turn, rule in rules.items():
             shown = rng.choice(others) if rng.random() < NOISE else rule
             turns[turn] = turns[turn]._replace(tag=joint_tag(turns[turn].tag, shown))

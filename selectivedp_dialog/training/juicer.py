@@ -11,9 +11,9 @@ from selectivedp import InputError, TrainResult
 from selectivedp.accounting import Ledger, Mechanism, default_delta
 from selectivedp.detect import already_run
 from selectivedp.models import cpu_copy, model_ledger, set_model_ledger
+from selectivedp.options import Options
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Source
-from selectivedp.training import Options
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation
 from selectivedp_dialog.data.load import count_units, to_learn_from
@@ -78,8 +78,14 @@ def learn_from_feedback(
     """
     if director and not public_ratings:
         raise InputError("DIRECTOR's head learns without noise, so it needs public_ratings")
-    options = Options(
-        method="dpsgd", epsilon=epsilon, max_steps=max_steps, seed=seed, progress=progress
+    options = Options.of(
+        {
+            "method": "dpsgd",
+            "epsilon": epsilon,
+            "max_steps": max_steps,
+            "seed": seed,
+            "progress": progress,
+        }
     )
     given = to_learn_from(feedback, bot.settings)
     if {verdict for each in given for verdict in each.verdicts().values()} != {True, False}:

@@ -17,8 +17,11 @@ from selectivedp.models import (
     for_inference,
     model_ledger,
 )
+from selectivedp.options import Options
+from selectivedp.recipes import BatchLoss, Phase, Schedule
 from selectivedp.records import Source
-from selectivedp.training import train_screened
+from selectivedp.training import fit_phase
+from selectivedp.views import Given
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation, Message
 from selectivedp_dialog.data.load import count_units, to_learn_from
@@ -70,29 +73,20 @@ def refine(
     base = sampler = bot.generator.fast
     rng = random.Random(seed)
 
-    def losses(indices: Sequence[int], step: int) -> Iterator[Tensor]:
+    def losses(_: Any, batch: list[list[Message]], step: int) -> Iterator[Tensor]:
         nonlocal sampler
         if step and not step % _STEPS_A_POLICY:
             sampler = for_inference(policy)
-        rollouts = [_roll(bot, judge, sampler, base, places[i], candidates, rng) for i in indices]
+        rollouts = [_roll(bot, judge, sampler, base, turn, candidates, rng) for turn in batch]
         rewards = torch.cat([each.rewards for each in rollouts])
         for each in rollouts:
             advantages = (each.rewards - rewards.mean()) / rewards.std().clamp_min(1e-6)
             now = Prefix(policy, each.prompt).score(each.replies)
             yield ppo_loss(now, each.drawn, each.base, advantages).mean()
 
-    train_screened(
-        policy,
-        trained.values(),
-        len(places),
-        losses,
-        name="refinement",
-        batch_size=_BATCH,
-        epochs=1,
-        learning_rate=learning_rate,
-        seed=seed,
-        progress=progress,
-    )
+    schedule = Schedule(batch_size=_BATCH, num_train_epochs=1, learning_rate=learning_rate)
+    phase = Phase("refinement", Given(places, "screened"), None, BatchLoss(losses), schedule)
+    fit_phase(policy, phase, Options.of({"seed": seed, "progress": progress}), weights=trained)
     account(bot, model_ledger(policy).entries[-1:], count_units(chosen))
     model.load_state_dict(trained, strict=False)
     weights_changed(bot)

@@ -7,8 +7,9 @@ from typing import Any
 
 from selectivedp import InputError, JFTTrainer, PrivacyReport, TrainResult
 from selectivedp.files import StrPath, require_unused
+from selectivedp.options import Options
 from selectivedp.records import Record
-from selectivedp.training import Options, check_repeated, is_finished
+from selectivedp.training import check_repeated, is_finished
 from selectivedp.versioned import read_json, write_json
 
 _UNFINISHED, _SETTINGS, _FORMAT_VERSION = "unfinished-bot", "run.json", 1

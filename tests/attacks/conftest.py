@@ -6,11 +6,11 @@ from unittest import mock
 import pytest
 import tiny
 
+from selectivedp import JFTTrainer
 from selectivedp.attacks import plant_canaries
 from selectivedp.engine import Entropy
 from selectivedp.records import group_units, load_records
 from selectivedp.simulate import support_chats
-from selectivedp.training.trainer import JFTTrainer
 
 
 def seeded_batches():

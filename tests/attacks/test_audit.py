@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tiny
 
+from selectivedp import JFTTrainer
 from selectivedp.accounting import Epsilons
 from selectivedp.attacks import Audit, Scorer, audit_model, plant_canaries
 from selectivedp.attacks.blind import blind_baseline
@@ -20,7 +21,6 @@ from selectivedp.models import load_model
 from selectivedp.records import Record, load_records
 from selectivedp.simulate import support_chats
 from selectivedp.spans import Span
-from selectivedp.training.trainer import JFTTrainer
 
 
 def audit(study, model, **options):

@@ -5,7 +5,7 @@ import toy
 
 from selectivedp import InputError
 from selectivedp.detect import get_detector
-from selectivedp.training import Options
+from selectivedp.options import Options
 from selectivedp_dialog import Candidate, Guidelines, load_conversations
 from selectivedp_dialog.guidelines.rule import Rule
 from selectivedp_dialog.training.guidelines import with_guidelines
@@ -75,7 +75,7 @@ def test_training_shows_a_random_rule_a_fifth_of_the_time(quick):
     ]
     conversations = load_conversations(rows)
     chats = with_guidelines(
-        [each.chat for each in conversations], conversations, None, Options(method="none")
+        [each.chat for each in conversations], conversations, None, Options.of({"method": "none"})
     )
     assert 370 < sum(chat.turns[0].tag == f"r{n}" for n, chat in enumerate(chats)) < 430
     assert quick(rows[:4], method="none").generator.knows_guidelines
@@ -87,7 +87,7 @@ def test_a_secret_in_a_guideline_reaches_no_tag_and_under_noise_no_rule_changes_
     conversations = load_conversations([{"messages": [reply]}] * 30)
     chats, options = (
         [each.chat for each in conversations],
-        Options(missed_epsilon=9, progress=False),
+        Options.of({"missed_epsilon": 9, "progress": False}),
     )
     tags = {
         chat.turns[0].tag

@@ -178,14 +178,13 @@ def test_a_bot_without_its_settings_is_refused(saved_bot, tmp_path):
         Chatbot(tmp_path / "bot")
 
 
-def test_a_resumed_run_says_that_its_audit_was_lost(quick, tmp_path, monkeypatch, capsys):
+def test_a_resumed_run_finishes_its_audit(quick, tmp_path, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("selectivedp.training.trainer.audit_model", interrupt)
+    monkeypatch.setattr("selectivedp.training.auditing.audit_model", interrupt)
     rows = [{"messages": [{"role": "assistant", "content": "Hi"}]}] * 4
     options = {"method": "dpsgd", "audit": True, "output_dir": tmp_path / "bot"}
     with pytest.raises(KeyboardInterrupt):
         quick(rows, **options)
-    assert quick(rows, resume=True, **options).audit is None
-    assert "The audit was interrupted" in capsys.readouterr().err
+    assert quick(rows, resume=True, **options).audit.canaries

@@ -31,7 +31,7 @@ def test_training_is_the_same_from_the_file(monkeypatch):
 
     expected, _ = train(0, support_chats(25), **NOISE_FREE)
     monkeypatch.setattr("selectivedp.records.store.MEMORY_BYTES", 0)
-    monkeypatch.setattr("selectivedp.training.corpus._BLOCK", 7)
+    monkeypatch.setattr("selectivedp.views.shared_work._BLOCK", 7)
     assert torch.equal(train(0, support_chats(25), **NOISE_FREE)[0], expected)
 
 

@@ -9,12 +9,12 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 from redact.commands import load, redacted, run, save
+from selectivedp.training.options import Options
 
 from selectivedp.errors import InputError
 from selectivedp.records import Columns, load_records
 from selectivedp.redact import redact_file
 from selectivedp.training.corpus import load_corpus
-from selectivedp.training.options import Options
 
 FORMATS = ["jsonl", "json", "csv", "parquet"]
 BOTH = "--text-column prompt --text-column completion"

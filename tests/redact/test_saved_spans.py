@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 from redact.commands import load, run, save
+from selectivedp.training.options import Options
 
 from selectivedp.detect import detect_file
 from selectivedp.errors import InputError
 from selectivedp.records import Columns, attach_spans, load_records
 from selectivedp.training.corpus import load_corpus
-from selectivedp.training.options import Options
 
 ROWS = [
     {"cid": 1, "text": "4155550119 is mine", "more": "is mine 4155550119", "a": "mine", "b": "is"},

@@ -66,7 +66,6 @@ def test_an_unfinished_run_ends_where_the_release_would_have_ended_it(name, expe
         checks.assert_same_fields(written, stored)
 
 
-@pytest.mark.xfail(raises=InputError, strict=True, reason='"none" counts as a changed unit_column')
 def test_an_unfinished_run_on_rows_with_repeated_ids_resumes(expected):
     """The release made each row a unit unasked; today that must be said."""
     trainer = runs.unfinished_trainer("repeated-ids", unit_column="none")

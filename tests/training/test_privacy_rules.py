@@ -18,10 +18,10 @@ from selectivedp import DetectionError, InputError, JFTTrainer, Span
 from selectivedp.accounting import epsilon
 from selectivedp.engine import Engine, clipped_gradient_sum
 from selectivedp.models import model_ledger
+from selectivedp.options import Options
 from selectivedp.records import Columns, Record, load_labelled, load_records
 from selectivedp.records.markup import dump_marked
 from selectivedp.simulate import support_chats
-from selectivedp.training import Options
 from selectivedp.training.corpus import load_corpus
 
 ALPHA = 1e-7
@@ -152,13 +152,11 @@ def test_nothing_but_the_model_depends_on_secrets(
     assert not any(word in shown for word in ("Quux", "QZX", "loss", "norm"))
 
 
-def test_repeated_secrets_are_counted_on_the_console_only(make_trainer, tmp_path, capsys):
+def test_repeated_secrets_are_counted_on_the_console_only(make_trainer, tmp_path, caplog):
     trainer = make_trainer([chat("Shared Name", f"c{index}") for index in range(13)])
     trainer.train()
     trainer.save_model(tmp_path)
-    assert "1 of 14 distinct secrets occur in more than one unit (at most 13)" in (
-        capsys.readouterr().err
-    )
+    assert "1 of 14 distinct secrets occur in more than one unit (at most 13)" in (caplog.text)
     assert "distinct" not in (tmp_path / "README.md").read_text()
 
 
@@ -240,7 +238,9 @@ def test_which_units_a_labelled_sample_takes_does_not_depend_on_their_secrets(ma
 
 def test_a_sample_whose_units_have_other_names_is_matched_by_its_secrets():
     rows = [("I am Ann Lee", "ann"), ("Where is my order?", "ann"), ("Hello", "7")]
-    options = Options(labelled_sample=[Record("I am Ann Lee", "7", (Span(5, 12, "PERSON"),))])
+    options = Options().changed(
+        labelled_sample=[Record("I am Ann Lee", "7", (Span(5, 12, "PERSON"),))]
+    )
     corpus = load_corpus([Record(*row) for row in rows], None, Columns(), options)
     assert [record.text for unit in corpus.train for record in unit] == ["Hello"]
 
@@ -271,7 +271,7 @@ def test_a_column_is_not_passed_over_for_a_callers_record(make_trainer, option):
 
 def test_an_audit_reads_both_sides_alike():
     rows = [{"user": n // 2, "text": f"I have gout {n}", "illness": "gout"} for n in range(8)]
-    columns, options = Columns(unit="user", secrets=("illness",)), Options(audit=True)
+    columns, options = Columns(unit="user", secrets=("illness",)), Options().changed(audit=True)
     unseen = load_corpus(rows[:4], rows[4:], columns, options).unseen
     assert [[record.spans for record in unit] for unit in unseen] == [
         [(Span(7, 11, "ILLNESS"),)] * 2
@@ -279,7 +279,7 @@ def test_an_audit_reads_both_sides_alike():
     with pytest.raises(InputError, match="expected a column 'user'"):
         load_corpus(rows, [{"text": "Hi"}], columns, options)
     with pytest.raises(InputError, match="for an audit, hold out"):
-        load_corpus(rows[:4], rows[4:], columns, Options(audit=True, spans="saved.jsonl"))
+        load_corpus(rows[:4], rows[4:], columns, Options().changed(audit=True, spans="saved.jsonl"))
 
 
 def test_a_sample_without_units_gives_no_miss_rate_for_units(tmp_path):

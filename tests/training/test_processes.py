@@ -22,7 +22,9 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("processes")
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    environment = os.environ | {"PYTHONPATH": str(Path(tiny.__file__).parent)}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(map(str, Path(tiny.__file__).parents[:2]))
+    }
     command = [*launch, *local, two_processes.__file__, folder]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
@@ -58,3 +60,14 @@ def test_units_are_split_between_them_under_one_ledger(run):
 
 def test_data_in_another_order_on_one_of_them_is_refused(run):
     assert all("in the same order" in seen["shuffled"] for seen in run[1:])
+
+
+def test_a_method_from_outside_is_stopped_by_a_signal_to_one_and_resumed_on_both(run):
+    """The noised phase's rate is too small to matter, so the weights can be compared."""
+    weights, _ = two_processes.train(0, support_chats(25), **two_processes.OWN)
+    for seen in run[1:]:
+        assert seen["stopped"] == 143
+        torch.testing.assert_close(seen["own method"][0], weights)
+    report = PrivacyReport.load(run[0] / "own")
+    assert [phase.name for phase in report.phases] == ["warm-up", "smoothed"]
+    assert (report.lost_steps, round(report.epsilon.detected, 1)) == (0, 3.0)

@@ -48,17 +48,16 @@ def interrupted(make_trainer, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("same_trainer", [False, True])
-@pytest.mark.parametrize(("nth", "lost"), [(1, 1), (4, 2), (7, 1), (12, 2)])
-def test_only_the_steps_since_the_checkpoint_are_lost(
-    interrupted, steps, tmp_path, nth, lost, same_trainer
-):
-    trainer, again = interrupted(nth)
+@pytest.mark.parametrize("nth", [1, 4, 7, 12])
+def test_only_the_step_that_was_cut_off_is_lost(interrupted, steps, tmp_path, nth, same_trainer):
+    (trainer, again), lost = interrupted(nth, save_steps=None), 1
     planned = again().dry_run().privacy
     steps.clear()
     result = (trainer if same_trainer else again()).train(resume_from_checkpoint=True)
     assert (len(steps), result.lost_steps) == (12 - nth, lost)
     assert result.privacy == replace(planned, lost_steps=lost) == PrivacyReport.load(tmp_path)
-    assert f"still counted: {lost}" in str(result)
+    for shown in (str(result), *((tmp_path / n).read_text() for n in ("README.md", "report.html"))):
+        assert "1 of the 12 steps" in shown
     assert all(path.is_file() for path in tmp_path.iterdir())
 
 
@@ -78,7 +77,7 @@ def test_weights_optimizer_and_order_continue_exactly(make_trainer, tmp_path, mo
         return Bar()
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("selectivedp.training.job.progress_bar", stop)
+        patch.setattr("selectivedp.training.fitting.progress_bar", stop)
         weights(output_dir=tmp_path)
     redrawn = tiny.gpt2(1024, seed=1)  # as an unseeded script would make it anew
     assert torch.equal(weights(True, model=redrawn, output_dir=tmp_path), weights())
@@ -133,7 +132,7 @@ def test_a_checkpoint_holds_no_text_and_no_random_state(interrupted, tmp_path):
     [
         ("selectivedp.training.checkpoint.save_file", SafetensorError("No space left on device")),
         ("selectivedp.training.ledger_store.write_json", OSError(errno.ENOSPC, "No space left")),
-        ("selectivedp.training.saving.write_report", OSError(errno.ENOSPC, "No space left")),
+        ("selectivedp.trainers.saving.write_report", OSError(errno.ENOSPC, "No space left")),
     ],
 )
 def test_a_full_disk_costs_no_more_than_a_kill(interrupted, monkeypatch, tmp_path, place, error):
@@ -190,7 +189,7 @@ def test_a_run_killed_at_twenty_random_moments_never_undercounts(tmp_path):
     budget = killable(tmp_path).dry_run().privacy
     (tmp_path / "taken").touch()
     context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
-    context.set_forkserver_preload(["selectivedp.training.trainer", "transformers.models.gpt2"])
+    context.set_forkserver_preload(["selectivedp.trainers.trainer", "transformers.models.gpt2"])
 
     def taken():
         return (tmp_path / "taken").read_text()

@@ -10,16 +10,16 @@ from selectivedp import JFTTrainer
 from selectivedp.accounting import Ledger, Mechanism
 from selectivedp.detect import detect_records
 from selectivedp.encoding import Encoder
-from selectivedp.models import load_model
+from selectivedp.models import ModelFacts, load_model
+from selectivedp.options import Options
 from selectivedp.records import Record, load_records
 from selectivedp.redact import Fakes, redact_unit
 from selectivedp.redact.fill import ModelFill
 from selectivedp.spans import Span
-from selectivedp.training.crt import route
-from selectivedp.training.options import Options
-from selectivedp.training.phases import plan_phases
-from selectivedp.training.schedules import ModelFacts
-from selectivedp.training.screened import PublicModel
+from selectivedp.training import Claim, load_job, make_plan
+from selectivedp.training.preparation import prepare
+from selectivedp.views import PublicModel
+from selectivedp.views.routed import route
 
 
 @pytest.fixture(scope="module")
@@ -42,17 +42,14 @@ def fill(model, tokenizer, units, max_length=128):
     return ModelFill(model, Encoder(tokenizer, max_length))(units, range(len(units)), 0)
 
 
-def test_a_noise_free_step_sees_no_missed_secret(pretrained, monkeypatch):
+def test_a_noise_free_step_sees_no_missed_secret(pretrained):
     missed = ["483920", "seven two nine four one eight five", "qzkvwd", "harbor pencil whisper"]
     data = [
         f"Thank you for your help. The note said {secret} and that was all." for secret in missed
     ]
-    views = []
-    monkeypatch.setattr(
-        "selectivedp.training.trainer.run_phases", lambda *args: views.extend(args[1])
-    )
     model, tokenizer = pretrained
-    JFTTrainer(model, data, None, tokenizer, detector="supplied", progress=False).train()
+    options = Options.of({"detector": "supplied", "progress": False})
+    views = prepare(load_job(model, data, None, tokenizer, options), Claim()).batches.values()
     for secret, [[screened], [original]] in zip(
         missed, zip(*(view.batch(range(4)) for view in views), strict=True), strict=True
     ):
@@ -199,7 +196,7 @@ def test_numbers_are_filled_where_no_digit_follows_a_space():
 
 def test_a_pretrained_models_embeddings_are_never_trained_by_default(pretrained):
     facts = ModelFacts.of(pretrained[0], "causal")
-    assert not any(phase.train_embeddings for phase in plan_phases(Options(), 100, 1e-6, facts))
+    assert not any(phase.train_embeddings for phase in make_plan(Options(), 100, facts).phases)
 
 
 def test_a_quarter_of_the_starting_weights_is_mixed_back_in(make_trainer):

@@ -13,9 +13,9 @@ from selectivedp.accounting import epsilon
 from selectivedp.attacks import Scorer, plant_canaries, rank_canaries
 from selectivedp.engine import Engine
 from selectivedp.models import load_model
+from selectivedp.recipes import selective_dpsgd
+from selectivedp.recipes.selective_dpsgd import STATE_CLIP, STATE_RELEASES
 from selectivedp.simulate import support_chats
-from selectivedp.training import loop
-from selectivedp.training.phases import STATE_CLIP, STATE_RELEASES
 
 QUICK = {"detector": "supplied", "first_phase": "plain", "replacement": "fakes", "max_steps": 3}
 
@@ -207,7 +207,7 @@ def test_an_audit_runs_on_a_recurrent_model(tmp_path):
         (tiny.gpt2(1024), {}, "recurrent language model"),
         (tiny.gpt2(1024), {"hidden_size": 8}, "only to a new model"),
         ("lstm", {"state": "noised", "first_phase": "light-noise"}, "screened or plain"),
-        ("lstm", {"state": "free", "method": "jft"}, "state applies only"),
+        ("lstm", {"state": "free", "method": "jft"}, "state does not apply"),
         ("lstm", {"task": "seq2seq"}, "made for the task causal"),
         ("lstm", {"vocab_size": 500}, "not both"),
     ],
@@ -218,16 +218,16 @@ def test_impossible_settings_are_refused(model, options, message):
 
 
 def test_resuming_on_reordered_data_stays_within_the_counted_releases(tmp_path, monkeypatch):
-    visits, real = [], loop.public_segments
+    visits, real = [], selective_dpsgd._cut
 
-    def spy(view, indices, *rest):
+    def spy(unit, encoder):
         if len(visits) == 4 and not (tmp_path / "stopped").exists():
             (tmp_path / "stopped").touch()
             raise KeyboardInterrupt
-        visits.extend(view.units[index][0].text for index in indices)
-        return real(view, indices, *rest)
+        visits.append(unit[0].text)
+        return real(unit, encoder)
 
-    monkeypatch.setattr(loop, "public_segments", spy)
+    monkeypatch.setattr(selective_dpsgd, "_cut", spy)
     options = {"state": "noised", "max_steps": None, "batch_size": 1, "num_train_epochs": 2}
     options["output_dir"] = tmp_path / "out"
     with pytest.raises(KeyboardInterrupt):

@@ -60,7 +60,7 @@ def test_a_pair_classifier_learns_and_loads_as_a_pipeline(bert, tmp_path, lora_r
 
 
 def test_a_model_that_cannot_run_in_bfloat16_trains_in_float32(bert, monkeypatch, steps):
-    monkeypatch.setattr("selectivedp.training.placement.has_fast_bf16", lambda device: True)
+    monkeypatch.setattr("selectivedp.models.devices.has_fast_bf16", lambda device: True)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "pooler_hidden_size": 8, "vocab_size": 31}
     config = transformers.DebertaConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)
     options = {"tokenizer": bert, "method": "none", "max_steps": 1, "progress": False}
@@ -82,12 +82,13 @@ def test_both_texts_of_a_pair_are_redacted_with_one_fake_a_value(bert, steps):
     assert sorted(example["labels"] for [example] in steps[0]["units"]) == [0, 0, 1, 1]
 
 
-def test_a_classifier_is_screened_by_default_and_says_the_same_of_any_lengths(bert, capsys):
+def test_a_classifier_is_screened_by_default_and_says_the_same_of_any_lengths(bert, caplog):
     said = []
     for longest in (2, 20):
         data = [{"text": "the film was good " * n, "label": n % 2} for n in (1, 2, longest)]
         trainer = JFTTrainer(bert, data, detector="digits", max_steps=1, progress=False)
-        said.append(capsys.readouterr().err)
+        said.append(" ".join(caplog.messages))
+        caplog.clear()
     assert said[0] == said[1]
     assert said[0].count("loses its end") == 1
     assert trainer.dry_run().privacy == trainer.train().privacy

@@ -1,11 +1,13 @@
 import json
 import sys
+from importlib.metadata import version
 
 import pytest
 import tiny
 from transformers import AutoModelForCausalLM, BertConfig, BertForMaskedLM
 
 from selectivedp.cli import main
+from selectivedp.options import DECLARED
 from selectivedp.simulate import support_chats
 
 
@@ -118,3 +120,58 @@ def test_a_classifier_is_trained_from_a_table_and_is_not_audited(run, tmp_path):
     (tmp_path / "other.txt").write_text("other")
     code, _, err = run(f"{audit} --out {tmp_path}/audit")
     assert (code, "need a causal model" in err) == (2, True)
+
+
+def test_a_config_file_sets_options_and_a_flag_overrides_it(run, tmp_path):
+    config = tmp_path / "run.yaml"
+    config.write_text(
+        "model: base\ntrain_dataset: chats.jsonl\nmethod: dpsgd\nepsilon: 8\ndelta: 1e-5\n"
+        "learning_rate: 1e-4\nmax_steps: 1\naudit: true\nunit_column:\ndetector: supplied\n"
+        f"peft_config: {{r: 2, target_modules: [c_attn]}}\noutput_dir: {tmp_path / 'out'}\n"
+    )
+    assert run(f"train --config {config} --epsilon 2 --no-audit")[0] == 0
+    saved = json.loads((tmp_path / "out/privacy.json").read_text())
+    assert (saved["method"], saved["delta"], saved["canary_units"]) == ("dpsgd", 1e-5, 0)
+    assert 1.98 < saved["epsilon"]["detected"] <= 2
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (
+            "epsilon: 1\nepochs: 2",
+            "line 2: there is no option epochs; did you mean num_train_epochs",
+        ),
+        ("epsilon: 1\n\nepsilon: 9", "line 3: epsilon is given twice"),
+        ("batch_size: many", "line 1: batch_size must be a positive whole number"),
+        ("model: [a, b]", "line 1: model must be a name"),
+        ("seed: 1\n  audit: [", "line 2: not valid YAML"),
+        ("seed: !!python/object/apply:os.getpid []", "line 1: not valid YAML"),
+        ("- epsilon", "a line `name: value`"),
+    ],
+)
+def test_a_faulty_config_file_is_refused_with_its_line(run, tmp_path, content, cause):
+    (tmp_path / "run.yaml").write_text(content)
+    code, _, err = run(f"train chats.jsonl --model base --dry-run --config {tmp_path}/run.yaml")
+    assert (code, err.count("\n"), cause in err) == (2, 1, True)
+
+
+def test_every_option_that_is_not_an_object_has_a_flag(run):
+    shown = run("train --help")[1]
+    assert all(option.flag in shown for option in DECLARED.values() if option.flag)
+    assert {name for name, option in DECLARED.items() if not option.flag} == {
+        *("spent", "peft_config", "model_init_kwargs", "lr_scheduler_kwargs")
+    }
+    assert run("--version")[:2] == (0, f"selectivedp {version('selectivedp')}\n")
+
+
+@pytest.mark.parametrize("how", ["--dry-run", "--method dpsgd", "--method dpsgd --dry-run"])
+@pytest.mark.parametrize("others", [10, 400])
+def test_a_secret_in_several_units_is_pointed_out_in_every_run(run, tmp_path, how, others):
+    cards = ["4111 1111 1111 1111", "4111-1111-1111-1111"] * 5
+    lines = [f"my card is {card} thanks" for card in cards] + ["where is it"] * others
+    (tmp_path / "cards.txt").write_text("\n".join(lines))
+    options = f"--model base --max-steps 1 --out {tmp_path}/out {how}"
+    code, _, err = run(f"train {tmp_path}/cards.txt {options}")
+    assert code == 0
+    assert "1 of 1 distinct secrets occur in more than one unit (at most 10)" in err

@@ -12,10 +12,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from selectivedp import InputError, JFTTrainer, PrivacyReport
 from selectivedp.accounting import epsilon
 from selectivedp.models import model_ledger
+from selectivedp.options import Options
 from selectivedp.simulate import support_chats
-from selectivedp.training.options import Options
-from selectivedp.training.phases import plan_phases
-from selectivedp.training.schedules import ModelFacts
+from selectivedp.training import make_plan
 
 
 @pytest.mark.parametrize(
@@ -118,7 +117,7 @@ def test_a_dry_run_predicts_the_guarantee_and_changes_nothing(make_trainer, tmp_
 
 
 def test_defaults_scale_from_hundreds_of_units_to_a_million():
-    plans = [plan_phases(Options(), n, 1e-7, ModelFacts())[-1] for n in (200, 10_000, 1_000_000)]
+    plans = [make_plan(Options.of({"delta": 1e-7}), n).phases[-1] for n in (200, 10_000, 1_000_000)]
     noise = [plan.mechanism.noise_multiplier / plan.batch_size for plan in plans]
     assert noise == sorted(noise, reverse=True)
     assert [plan.mechanism.steps for plan in plans] == sorted({p.mechanism.steps for p in plans})
@@ -213,7 +212,7 @@ def test_an_interrupted_audit_leaves_the_model_saved(make_trainer, tmp_path, mon
     def interrupt(*args, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("selectivedp.training.trainer.audit_model", interrupt)
+    monkeypatch.setattr("selectivedp.training.auditing.audit_model", interrupt)
     with pytest.raises(KeyboardInterrupt):
         make_trainer(method="dpsgd", audit=True, output_dir=tmp_path).train()
     assert {"model.safetensors", "privacy.json"} <= {path.name for path in tmp_path.iterdir()}
@@ -261,7 +260,7 @@ def test_a_tokenizer_with_several_templates_is_saved(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "meant"), [("per_device_train_batch_size", "batch_size"), ("epsilom", "epsilon")]
+    ("name", "meant"), [("train_batch_size", "batch_size"), ("epsilom", "epsilon")]
 )
 def test_an_unknown_option_is_refused_with_the_name_that_it_may_mean(make_trainer, name, meant):
     with pytest.raises(InputError, match=f"no option {name}; did you mean {meant}"):
@@ -303,9 +302,9 @@ def test_files_that_would_be_taken_for_texts_are_refused(make_trainer, tmp_path)
 
 
 def test_data_with_no_secret_is_pointed_out_and_a_tilde_is_home(
-    make_trainer, capsys, tmp_path, monkeypatch
+    make_trainer, caplog, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("HOME", str(tmp_path))
     make_trainer(["Hi"] * 3, first_phase="plain", output_dir="~/out").train()
-    assert "No secret is marked" in capsys.readouterr().err
+    assert "No secret is marked" in caplog.text
     assert (tmp_path / "out/privacy.json").exists()

@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 from selectivedp.cli import app
 from selectivedp.errors import InputError
+from selectivedp.options import Options
 from selectivedp.records import Columns, Record, load_labelled, load_records
-from selectivedp.training.compare import compare
+from selectivedp.trainers.compare import compare
 from selectivedp.training.corpus import load_corpus
-from selectivedp.training.options import Options
 from selectivedp_dialog import train_bot
 from selectivedp_dialog.data.load import count_units, load_conversations, split
 
@@ -37,8 +37,9 @@ CONTAINERS = [list, iter, pandas.DataFrame, datasets.Dataset.from_list]
 
 
 def corpus(train, evaluation=None, **given):
-    options = Options(**given)
-    columns = Columns.of(options.text_column, options.unit_column, options.secret_columns)
+    options = Options.of(given)
+    data = options.data
+    columns = Columns.of(data.text_column, data.unit_column, data.secret_columns)
     return load_corpus(train, evaluation, columns, options)
 
 

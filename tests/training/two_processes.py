@@ -1,10 +1,13 @@
 """Run by torchrun for test_processes.py: each process saves what it saw."""
 
+import signal
 import sys
 
 import oracle
 import tiny
 import torch
+from training.own_method import SMOOTHED
+from transformers import TrainerCallback
 
 from selectivedp import InputError, JFTTrainer
 from selectivedp.engine import Engine, Privacy
@@ -16,9 +19,18 @@ OPTIONS = {"detector": "digits", "max_steps": 4, "progress": False, "bf16": Fals
 NOISE_FREE = {"method": "redacted", "first_phase": "plain", "replacement": "fakes"}
 
 
-def train(seed, data, **options):
+OWN = {"method": SMOOTHED, "replacement": "fakes", "learning_rate": (1e-2, 1e-30)}
+
+
+class Terminate(TrainerCallback):
+    def on_step_end(self, args, state, control, **more):
+        if state.global_step == 2 and not state.is_world_process_zero:
+            signal.raise_signal(signal.SIGTERM)
+
+
+def train(seed, data, resume=False, **options):
     model = tiny.gpt2(len(tiny.tokenizer()), seed).double()
-    result = JFTTrainer(model, data, None, tiny.tokenizer(), **OPTIONS | options).train()
+    result = JFTTrainer(model, data, None, tiny.tokenizer(), **OPTIONS | options).train(resume)
     return torch.nn.utils.parameters_to_vector(model.parameters()).detach(), result.metrics
 
 
@@ -34,6 +46,14 @@ if __name__ == "__main__":
         train(0, support_chats(25)[:: 1 if processes.leads else -1], **NOISE_FREE)
     except InputError as error:
         seen["shuffled"] = str(error)
+
+    own = OWN | {"output_dir": f"{folder}/own"}
+    try:
+        train(0, support_chats(25), callbacks=[Terminate], **own)
+    except SystemExit as stopped:
+        seen["stopped"] = stopped.code
+    processes.gather(None)
+    seen["own method"] = train(0, support_chats(25), resume=True, **own)
 
     def spy(self, units, divisor, privacy, real=Engine.gradient):
         seen["batches"].append(([str(unit) for unit in units], divisor))

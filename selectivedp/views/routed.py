@@ -4,12 +4,30 @@ import re
 from bisect import bisect_right
 from dataclasses import replace
 
-from selectivedp.records import Record, Unit, split_turns
+from selectivedp.records import Computed, Record, Unit, split_turns
 from selectivedp.records.content import with_turns
 from selectivedp.redact.view import replace_spans
 from selectivedp.spans import Span, merge_spans
+from selectivedp.views.base import View
+from selectivedp.views.batches import Batches
+from selectivedp.views.material import Material, Reach
 
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|$)\s*", re.MULTILINE)
+
+
+class Routed(View):
+    """The redacted sentences that the screen flags, if `flagged`; otherwise all the others."""
+
+    def __init__(self, flagged: bool) -> None:
+        self._flagged = flagged
+        self.sees = "redacted" if flagged else "screened"
+
+    def prepare(self, material: Material, reach: Reach) -> Batches:
+        redacted, screened = material.redacted(material.units), material.all_screened
+        routed = Computed(
+            len(redacted), lambda index: route(redacted[index], screened[index], self._flagged)
+        )
+        return material.replaced(reach.of(routed), reach)
 
 
 def route(redacted: Unit, screened: Unit, private: bool) -> Unit:

@@ -1,18 +1,24 @@
-"""What a phase sees of each unit, as tokens."""
+"""A prepared view, from which the loop draws batches."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any, Protocol
 
 from selectivedp.encoding import BaseEncoder, Example
 from selectivedp.records import Unit, with_tags
 from selectivedp.redact import Replacer, redact_unit
 
 
+class Batches(Protocol):
+    def batch(self, indices: Sequence[int], step: int) -> list[Any]:
+        """What a loss gets of each of these units at this step."""
+
+
 @dataclass(frozen=True)
-class View:
-    """Units with their spans replaced, or as they are if there is no `replacer`.
+class Encoded:
+    """Units as tokens, with their spans replaced, or as they are if there is no `replacer`.
 
     A batch is replaced, then tokenised, then chunked, when it is drawn.
     """
@@ -35,10 +41,3 @@ class View:
         records = [with_tags(record) for unit in units for record in unit]
         encoded = iter(self.encoder.encode(records))
         return [list(chain.from_iterable(islice(encoded, len(unit)))) for unit in units]
-
-
-def public_order(count: int, seed: int) -> Iterator[int]:
-    """Epochs of units for the steps without noise: seeded, and with no tie to a private batch."""
-    stream = random.Random(seed)
-    while True:
-        yield from stream.sample(range(count), count)

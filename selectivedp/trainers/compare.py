@@ -3,7 +3,6 @@
 import copy
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -16,16 +15,16 @@ from selectivedp.detect import already_run, get_detector
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, require_unused
 from selectivedp.models import load_model
+from selectivedp.options import Options
 from selectivedp.processes import Processes
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Source
 from selectivedp.report.comparison import Comparison, Run
-from selectivedp.training.corpus import detect, load_corpus
-from selectivedp.training.options import Options
-from selectivedp.training.phases import plan_phases
-from selectivedp.training.schedules import ModelFacts
+from selectivedp.trainers.trainer import JFTTrainer
+from selectivedp.training import make_plan
+from selectivedp.training.corpus import load_corpus
+from selectivedp.training.detection import detect
 from selectivedp.training.tasks import columns_for
-from selectivedp.training.trainer import JFTTrainer
 
 RECIPES: dict[str, dict[str, Any]] = {
     "none": {"method": "none"},
@@ -40,7 +39,8 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 DEFAULT_RECIPES = ("none", "jft", "jft-light-noise", "jft-plain", "crt", "dpsgd")
 _OF_A_RECIPE = {"method", "first_phase", "replacement"}
-_UNFIT = {"audit", "labelled_sample", "screened_dataset", "task"}
+_UNFIT = {"audit", "labelled_sample", "screened_dataset", "task", "model_init_kwargs"}
+_UNFIT |= {"eval_steps"}
 _SHARED = {"text_column", "unit_column", "secret_columns", "holdout", "spans", "detector"}
 _SHARED |= {"delta", "output_dir"}
 _HOLDOUT = 0.1
@@ -73,21 +73,21 @@ def compare(
         raise InputError(f"{min(split)} is the same for all recipes; give it to compare itself")
     settings = {name: {**RECIPES[name], **tuned} for name, tuned in own.items()}
     chosen = Options.of(options)
-    folder = None if chosen.output_dir is None else require_unused(chosen.output_dir)
-    if eval_dataset is None and not chosen.holdout:
-        chosen = replace(chosen, holdout=_HOLDOUT)
-    corpus = load_corpus(train_dataset, eval_dataset, columns_for("causal", chosen), chosen)
+    folder = require_unused(output) if (output := chosen.runtime.output_dir) else None
+    if eval_dataset is None and not chosen.data.holdout:
+        chosen = chosen.changed(holdout=_HOLDOUT)
+    corpus = load_corpus(train_dataset, eval_dataset, columns_for("causal", chosen.data), chosen)
     plant = partial(plant_canaries, copies=_COPIES, count=canaries, detected=(False,))
-    planted_units, planted = plant([], seed=chosen.seed)
+    planted_units, planted = plant([], seed=chosen.schedule.seed)
     count = len(corpus.train) + len(planted_units)
-    delta = chosen.delta or default_delta(count)
+    delta = chosen.privacy.delta or default_delta(count)
     for recipe in settings.values():  # refuse impossible settings before the first run
-        plan_phases(replace(chosen, **recipe), count, delta, ModelFacts())
+        make_plan(chosen.changed(**recipe), count)
     base, tokenizer = load_model(model, tokenizer)
 
-    detector = get_detector(chosen.detector_spec)
-    with progress_bar("Detecting secrets", chosen.progress) as show:
-        units = detect(corpus.train, detector, Processes(), show)
+    detector = get_detector(chosen.data.detector_spec)
+    progress = partial(progress_bar, show=chosen.runtime.progress)
+    units = detect(corpus.train, detector, Processes(), progress)
     records = list(chain.from_iterable([*units, *planted_units]))
     unseen = list(chain.from_iterable(corpus.unseen))
     shared = {name: value for name, value in options.items() if name not in _SHARED}

@@ -1,0 +1,49 @@
+"""The public facts about a model on which a plan depends."""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from selectivedp.models.adapters import has_adapter
+from selectivedp.models.recurrent import is_recurrent
+
+_TOY_PARAMETERS = 10_000_000
+_GPT2_WEIGHT_SIZE = 0.1
+_ADAPTER_RATE_SCALE = 2.0
+
+
+class ModelFacts(NamedTuple):
+    """The defaults describe a pretrained causal transformer like GPT-2.
+
+    Attributes:
+        rate_scale: What a transformer's default learning rates are multiplied by.
+        pretrained: Whether it is large enough to have knowledge to keep.
+        adapted: Whether an adapter is what gets trained.
+    """
+
+    task: str = "causal"
+    rate_scale: float = 1.0
+    pretrained: bool = True
+    recurrent: bool = False
+    adapted: bool = False
+
+    @classmethod
+    def of(cls, model: Any, task: str, gets_adapter: bool = False) -> "ModelFacts":
+        recurrent = is_recurrent(model)
+        pretrained = not recurrent and model.num_parameters() >= _TOY_PARAMETERS
+        adapted = gets_adapter or has_adapter(model)
+        scale = 1.0
+        if adapted:
+            scale = _ADAPTER_RATE_SCALE
+        elif pretrained:
+            scale = _rate_scale(model)
+        return cls(task, scale, pretrained, recurrent, adapted)
+
+
+def _rate_scale(model: Any) -> float:
+    """The default rates suit GPT-2; a model with smaller weights gets less."""
+    sizes = [
+        p.detach()[:64].float().square().mean().sqrt() for p in model.parameters() if p.dim() == 2
+    ]
+    relative = float(torch.stack(sizes).median()) / _GPT2_WEIGHT_SIZE
+    return min(1.0, max(0.05, round(relative, 2)))

@@ -1,0 +1,32 @@
+"""Training methods. Each is a recipe: one file that returns phases."""
+
+from selectivedp.recipes.losses import (
+    BatchLoss,
+    CrossEntropy,
+    GradientSource,
+    Loss,
+    Trainee,
+    UnitLoss,
+)
+from selectivedp.recipes.noise import Allowance, for_epsilon, for_missed_secrets, light
+from selectivedp.recipes.phase import Phase, Recipe, Releases, Schedule
+from selectivedp.recipes.table import RECIPES, recipe_for
+
+__all__ = [
+    "RECIPES",
+    "Allowance",
+    "BatchLoss",
+    "CrossEntropy",
+    "GradientSource",
+    "Loss",
+    "Phase",
+    "Recipe",
+    "Releases",
+    "Schedule",
+    "Trainee",
+    "UnitLoss",
+    "for_epsilon",
+    "for_missed_secrets",
+    "light",
+    "recipe_for",
+]

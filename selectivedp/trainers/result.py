@@ -1,0 +1,64 @@
+"""What a trainer returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from selectivedp.attacks import Audit
+from selectivedp.files import StrPath
+from selectivedp.progress import duration
+from selectivedp.report import PrivacyReport, wording
+from selectivedp.trainers.saving import save
+from selectivedp.training.evaluation import quality_text
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """A plain transformers model, its guarantee, and held-out figures if there was unseen data."""
+
+    model: Any
+    tokenizer: Any
+    privacy: PrivacyReport
+    metrics: dict[str, float]
+    audit: Audit | None = None
+
+    @property
+    def lost_steps(self) -> int:
+        """Steps that are in the ledger but not in the weights, because the run was cut off."""
+        return self.privacy.lost_steps
+
+    def save(self, folder: StrPath) -> None:
+        """Write the model's folder, over any files of the same names."""
+        save(folder, self.model, self.tokenizer, self.privacy, self.audit)
+
+    def __str__(self) -> str:
+        lines = []
+        for name in (key.removesuffix("_after") for key in self.metrics if key.endswith("_after")):
+            before = quality_text(name, self.metrics[f"{name}_before"])
+            after = quality_text(name, self.metrics[f"{name}_after"])
+            lines.append(f"Held-out {name.replace('_', ' ')}: {before} before, {after} after.")
+        parts = ("\n".join(lines), self.privacy, self.audit)
+        return "\n\n".join(str(part) for part in parts if part)
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """`masked_share` (None if nothing is detected) and `seconds` are estimated from a sample."""
+
+    privacy: PrivacyReport
+    masked_share: float | None
+    seconds: float
+
+    def __str__(self) -> str:
+        privacy = self.privacy
+        lines = [f"Units: {privacy.units:,}"]
+        if privacy.canary_units:
+            lines.append(f"Canaries, planted beside them: {privacy.canary_units:,} units")
+        if self.masked_share is not None:
+            lines.append(f"Masked: {self.masked_share:.1%} of words, a secret counting as one")
+        for row in wording.phase_rows(privacy):
+            lines.append(", ".join(f"{heading}: {value}" for heading, value in row.items()))
+        lines += [f"Epsilon, {each.name}: {each.value}" for each in wording.figures(privacy)]
+        if privacy.miss_rate is not None:
+            lines.append("What rests on the miss rate is estimated from a sample of the units.")
+        lines += [f"Delta: {privacy.delta:g}", f"Estimated time: {duration(self.seconds)}"]
+        return "\n".join(lines)

@@ -1,0 +1,88 @@
+"""What a run would guarantee and cost, from a sample of its units."""
+
+import random
+import time
+from bisect import bisect_left
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+from selectivedp.accounting import Guarantee, Ledger
+from selectivedp.encoding import Example
+from selectivedp.engine import Engine, Privacy
+from selectivedp.redact import masked_share
+from selectivedp.training.detection import detected, misses_of, tell_of_secrets
+from selectivedp.training.job import Job
+from selectivedp.training.planning import PlannedPhase
+from selectivedp.training.preparation import canary_units, guarantee_of, material_of, planted
+from selectivedp.training.run_folder import Claim
+from selectivedp.views import Encoded, Reach
+
+_SAMPLE = 200  # units
+_TIMED_TOKENS = {"cpu": 1024, "cuda": 16_384}
+_TIMED_EXAMPLES = 8  # of a unit, which can be a whole book
+_FORWARD_SHARE = 1 / 3  # of a step's work
+
+
+class Estimate(NamedTuple):
+    """`masked_share` is None if nothing is detected."""
+
+    guarantee: Guarantee
+    masked_share: float | None
+    seconds: float
+
+
+def estimate(job: Job) -> Estimate:
+    """Detect, prepare and time a sample of the units, and plan for them all."""
+    units, stream = job.corpus.train, random.Random(job.options.schedule.seed)
+    chosen = stream.sample(range(len(units)), min(len(units), _SAMPLE))
+    started = time.perf_counter()
+    sample = detected(job, [units[index] for index in chosen])
+    detecting = time.perf_counter() - started
+    tell_of_secrets(job, sample)
+    misses, (_, canaries) = misses_of(job, sample), planted(job, units, Claim())
+    plan = job.plan(canary_units(canaries), misses.rate)
+
+    started, material = time.perf_counter(), material_of(job, sample)
+    sizes = [phase.view.size(len(sample), len(job.corpus.subset)) for phase in plan.phases]
+    sizes = [min(size, _SAMPLE) for size in sizes]
+    views = [
+        phase.view.prepare(material, Reach(range(size), size, phase.noised))
+        for phase, size in zip(plan.phases, sizes, strict=True)
+    ]
+    first = plan.phases[0].mechanism
+    preparing = (time.perf_counter() - started) * min(1.0, first.steps * first.sample_rate)
+
+    seconds = (detecting + preparing) * (len(units) + canary_units(canaries)) / len(sample)
+    scored = 2 * len(job.corpus.unseen) / len(plan.phases)  # before and after, shared out
+    for phase, view in zip(plan.phases, views, strict=True):
+        if isinstance(view, Encoded):
+            engine = job.engine(phase.train_embeddings)
+            seconds += _phase_seconds(engine, view, phase, scored) / job.processes.count
+    ledger = Ledger([*plan.earlier, *plan.mechanisms])
+    share = masked_share(chain.from_iterable(sample)) if job.redacts else None
+    return Estimate(guarantee_of(job, plan, ledger, misses, canaries), share, seconds)
+
+
+def _phase_seconds(engine: Engine, sample: Encoded, phase: PlannedPhase, scored: float) -> float:
+    """Extrapolate from the gradient of a few of the sample's units, which is thrown away."""
+    units = sample.batch(range(len(sample.units)))
+    tokens_so_far = list(accumulate(map(_tokens, units)))
+    limit = _TIMED_TOKENS.get(engine.device.type, _TIMED_TOKENS["cpu"])
+    batch = [unit[:_TIMED_EXAMPLES] for unit in units[: bisect_left(tokens_so_far, limit) + 1]]
+    privacy = Privacy(1.0, 1.0) if phase.noised else None
+
+    def timed(batch: list[list[Example]]) -> float:
+        started = time.perf_counter()
+        float(next(iter(engine.gradient(batch, 1.0, privacy).values())).sum())
+        return time.perf_counter() - started
+
+    timed([batch[0][:1]])  # the first call is slow
+    per_step = timed([])
+    per_token = max(timed(batch) - per_step, 0) / max(sum(map(_tokens, batch)), 1)
+    per_unit = per_token * tokens_so_far[-1] / len(units)
+    training = phase.mechanism.steps * (per_step + phase.batch_size * per_unit)
+    return training + scored * per_unit * _FORWARD_SHARE
+
+
+def _tokens(unit: list[Example]) -> int:
+    return sum(len(example["input_ids"]) for example in unit)

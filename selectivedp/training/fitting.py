@@ -1,0 +1,191 @@
+"""Running a plan on a model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from selectivedp.accounting import Guarantee
+from selectivedp.attacks import Canary
+from selectivedp.errors import InputError, SelectiveDPError
+from selectivedp.models import model_ledger, plain_model, trainable_weights
+from selectivedp.models.weights import first_non_finite
+from selectivedp.options import Options
+from selectivedp.processes import Processes
+from selectivedp.progress import progress_bar
+from selectivedp.recipes import Phase, Recipe
+from selectivedp.training.checkpoint import Checkpoints
+from selectivedp.training.job import Job, readied
+from selectivedp.training.ledger_store import LedgerStore
+from selectivedp.training.listeners import HeldOutQuality, Listener, default_eval_steps
+from selectivedp.training.loop import Loop
+from selectivedp.training.planning import Plan, PlannedPhase, make_plan
+from selectivedp.training.preparation import Prepared, guarantee_of, prepare, score
+from selectivedp.training.run_folder import Claim
+from selectivedp.views import Batches, Given
+
+
+@dataclass(frozen=True, repr=False)
+class Fitted:
+    """A trained model, plain and with any adapter merged, and what holds for it.
+
+    `canaries` were planted for the audit, and `reference` is then the model before training.
+    """
+
+    model: Any
+    tokenizer: Any
+    guarantee: Guarantee
+    metrics: dict[str, float]
+    canaries: list[Canary]
+    reference: Any
+
+
+def fit(
+    job: Job,
+    claim: Claim | None = None,
+    prepared: Prepared | None = None,
+    listeners: Sequence[Listener] = (),
+) -> Fitted:
+    """Train the job's model in place. Every step is in its ledger before it is taken.
+
+    Args:
+        job: From `load_job`.
+        claim: From `claimed`: the folder that gets the ledger and checkpoints, and is resumed from.
+        prepared: What an interrupted try in this process had prepared.
+        listeners: To follow the run.
+
+    >>> from selectivedp.training import load_job
+    >>> tiny = {"hidden_size": 8, "vocab_size": 300, "max_steps": 2, "progress": False}
+    >>> options = Options.of({"method": "dpsgd", "detector": "supplied", **tiny})
+    >>> fitted = fit(load_job("gru", ["Hello.", "Goodbye."], options=options))
+    >>> round(fitted.guarantee.epsilon.detected, 1)
+    3.0
+    """
+    job = readied(job)
+    claim = claim or job.processes.gather(Claim())[0]
+    prepared = prepared or prepare(job, claim)
+    plan, model, unseen = prepared.plan, job.model, prepared.unseen
+    loop = _loop(
+        plan,
+        prepared.batches,
+        model,
+        weights=trainable_weights(model),
+        weights_of=lambda phase: trainable_weights(model, phase.train_embeddings),
+        start=prepared.start,
+        claim=claim,
+        options=job.options,
+        processes=job.processes,
+    )
+    loop.listeners = listeners
+    if unseen:
+        every = job.options.runtime.eval_steps
+        if every is None and not any(listener.asks_for_scores for listener in listeners):
+            every = default_eval_steps(plan, len(unseen))
+        loop.listeners = [HeldOutQuality(every, job.shows_progress), *listeners]
+        loop.evaluate = partial(score, job, unseen, partial(progress_bar, show=False))
+        loop.first_metrics = prepared.metrics
+    loop.run()
+    _check_finite(trainable_weights(model))
+
+    metrics = {f"{name}_before": value for name, value in prepared.metrics.items()}
+    metrics |= {f"{name}_after": value for name, value in loop.metrics.items()}
+    guarantee = guarantee_of(
+        job,
+        plan,
+        loop.store.ledger,
+        prepared.misses,
+        prepared.canaries,
+        evaluation=metrics or None,
+        lost_steps=plan.steps - loop.checkpoints.steps,
+    )
+    tokenizer, canaries = job.encoder.tokenizer, prepared.canaries
+    return Fitted(plain_model(model), tokenizer, guarantee, metrics, canaries, prepared.reference)
+
+
+def fit_phase(
+    model: Any,
+    phase: Phase,
+    options: Options | None = None,
+    *,
+    weights: Mapping[str, Tensor] | None = None,
+    claim: Claim | None = None,
+) -> int:
+    """Run one phase on items that are already made, and return how many steps were lost.
+
+    It is the same loop as `fit`, for a loss that needs no records, such as a reward's.
+
+    Args:
+        model: What the loss is given. Its ledger gains the steps.
+        phase: Its view is `Given`.
+        options: For the noise, the optimizer, the seed and checkpoints. `method` is not read.
+        weights: Those to train, by name; by default the model's trainable ones.
+        claim: From `claimed`, to keep checkpoints and to resume.
+
+    >>> import torch
+    >>> from selectivedp import RecurrentLM
+    >>> from selectivedp.recipes import UnitLoss, for_epsilon
+    >>> model = RecurrentLM.new("gru", vocab_size=10, hidden_size=4)
+    >>> loss = UnitLoss(lambda model, ids: model(torch.tensor([ids])).logits.square().sum())
+    >>> phase = Phase("shrink", Given([[1, 2], [3]], sees="original"), for_epsilon, loss)
+    >>> fit_phase(model, phase, Options.of({"progress": False}))
+    0
+    >>> [(entry.name, entry.steps) for entry in model_ledger(model).entries]
+    [('shrink', 4)]
+    """
+    if not isinstance(phase.view, Given):
+        raise InputError("fit_phase needs a phase whose view is Given")
+    options = (options or Options()).changed(method=Recipe(phase.name, lambda *_: [phase]))
+    plan = make_plan(options, phase.view.size(0, 0), trained=model_ledger(model).entries)
+    trained, processes = dict(weights or trainable_weights(model)), Processes.join()
+    for weight in trained.values():
+        processes.copy_(weight.data)
+    mixed = trained.values() if phase.schedule.pretrained_share else ()
+    loop = _loop(
+        plan,
+        {0: phase.view},
+        model.eval(),
+        weights=trained,
+        weights_of=lambda _: trained,
+        start=[weight.detach().to("cpu", copy=True) for weight in mixed],
+        claim=claim or Claim(),
+        options=options,
+        processes=processes,
+    )
+    loop.run()
+    _check_finite(trained)
+    return plan.steps - loop.checkpoints.steps
+
+
+def _loop(
+    plan: Plan,
+    batches: Mapping[int, Batches],
+    model: Any,
+    *,
+    weights: dict[str, Tensor],
+    weights_of: Callable[[PlannedPhase], dict[str, Tensor]],
+    start: list[Tensor],
+    claim: Claim,
+    options: Options,
+    processes: Processes,
+) -> Loop:
+    """The loop, with the ledger and the `weights` as the claimed folder has them."""
+    leads, runtime = processes.leads, options.runtime
+    folder = claim.folder if leads else None
+    store = LedgerStore(model, plan.earlier, plan.mechanisms, claim.resumed, folder)
+    checkpoints = Checkpoints(weights, start, claim.checkpoint, runtime.save_steps, leads)
+    if claim.resumed:
+        checkpoints.restore()
+    if checkpoints.steps > sum(map(store.reserved, range(len(plan.mechanisms)))):
+        raise InputError("cannot resume: the checkpoint has had more steps than the ledger")
+    progress = partial(progress_bar, show=runtime.progress and leads)
+    return Loop(plan, batches, model, weights_of, store, checkpoints, options, processes, progress)
+
+
+def _check_finite(weights: Mapping[str, Tensor]) -> None:
+    if broken := first_non_finite(weights):
+        raise SelectiveDPError(
+            f"training diverged: the weight {broken} is no longer a finite number, so no model "
+            "was saved; lower the learning rate"
+        )
