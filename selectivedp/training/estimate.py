@@ -10,10 +10,11 @@ from selectivedp.accounting import Guarantee, Ledger
 from selectivedp.encoding import Example
 from selectivedp.engine import Engine, Privacy
 from selectivedp.redact import masked_share
-from selectivedp.training.detection import detected, misses_of, tell_of_secrets
+from selectivedp.training.detection import detected, misses_of
 from selectivedp.training.job import Job
 from selectivedp.training.planning import PlannedPhase
 from selectivedp.training.preparation import canary_units, guarantee_of, material_of, planted
+from selectivedp.training.repeats import tell_of_secrets
 from selectivedp.training.run_folder import Claim
 from selectivedp.views import Encoded, Reach
 
@@ -38,7 +39,7 @@ def estimate(job: Job) -> Estimate:
     started = time.perf_counter()
     sample = detected(job, [units[index] for index in chosen])
     detecting = time.perf_counter() - started
-    tell_of_secrets(job, sample)
+    tell_of_secrets(job, sample, is_dry_run=True)
     misses, (_, canaries) = misses_of(job, sample), planted(job, units, Claim())
     plan = job.plan(canary_units(canaries), misses.rate)
 

@@ -20,11 +20,11 @@ from selectivedp.training.detection import (
     detect,
     detected,
     misses_of,
-    tell_of_secrets,
 )
 from selectivedp.training.evaluation import measure
 from selectivedp.training.job import Job
 from selectivedp.training.planning import Plan
+from selectivedp.training.repeats import tell_of_secrets
 from selectivedp.training.run_folder import Claim
 from selectivedp.training.stepper import reach_of
 from selectivedp.views import Batches, Material

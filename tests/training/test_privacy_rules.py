@@ -188,6 +188,7 @@ def test_training_needs_no_detection_library(tmp_path):
         from selectivedp.simulate import support_chats
 
         JFTTrainer("base", support_chats(9), detector="supplied", output_dir="out").train()
+        JFTTrainer("base", support_chats(9), method="dpsgd", max_steps=1).train()
     """
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert run.returncode == 0, run.stderr.decode()
