@@ -25,10 +25,12 @@ nav:
       - tutorials/auditing.md
       - tutorials/selective-dpsgd.md
       - tutorials/moving-over.md
+      - tutorials/own-method.md
       - tutorials/persuasion-bot.md
       - tutorials/steering-a-bot.md
-  - Models: [training.md, methods.md, tasks.md, recurrent.md, large-runs.md, engine.md]
+  - Models: [training.md, transformers.md, methods.md, tasks.md, recurrent.md, large-runs.md, engine.md]
   - Secrets: [data.md, detectors.md, redaction.md, missed-secrets.md, audits.md]
   - Bots: [bots.md, rating-bots.md, improving-bots.md, steering.md]
   - speed.md
+  - architecture.md
   - api.md

@@ -12,6 +12,7 @@ SHOWN = {
     "first-model": "Held-out perplexity",
     "moving-over": "2.9",
     "own-detector": "(missed_amplified)",
+    "own-method": "smoothed-jft",
     "persuasion-bot": "I won't ask again",
     "selective-dpsgd": "secret_perplexity_after",
     "steering-a-bot": "tell them to call the shop",
