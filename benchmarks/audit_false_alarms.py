@@ -6,6 +6,7 @@ secrets for those chats, which gives the same view and so the same model, and ne
 
 import argparse
 import random
+from collections import Counter
 
 import numpy as np
 import torch
@@ -53,7 +54,8 @@ def main() -> None:
         inside, outside = with_new_secrets(members, rng), with_new_secrets(others, rng)
         audits.append(audit_model(model, tokenizer, members=inside, non_members=outside, seed=seed))
     advantages = [audit.secret_inference.advantage.value for audit in audits]
-    print(f"not passed: {sum(audit.verdict != 'pass' for audit in audits)} of {len(audits)}")
+    print(f"verdicts: {dict(Counter(audit.verdict for audit in audits))}")
+    print(f"with a failed control: {sum(audit.failed_control is not None for audit in audits)}")
     print(f"decoy advantage: mean {np.mean(advantages):.3f}, deviation {np.std(advantages):.3f}")
     margins = [
         a.secret_inference.advantage.value - a.secret_inference.advantage.low for a in audits

@@ -17,7 +17,7 @@ from selectivedp.attacks.power import sample_sizes, size_for_a_pass
 from selectivedp.attacks.result import FALSE_ALARM_RATE, Audit
 from selectivedp.attacks.scoring import Scorer
 from selectivedp.attacks.secret_attacks import attack_secrets
-from selectivedp.attacks.targets import choose_targets
+from selectivedp.attacks.targets import Target, choose_targets
 from selectivedp.detect import DetectorSpec, get_detector
 from selectivedp.errors import InputError
 from selectivedp.records import Record
@@ -25,6 +25,18 @@ from selectivedp.records import Record
 MIN_UNITS = 10  # on each side; with fewer, not even a complete leak could be shown
 DECOYS = 7
 
+_TOO_FEW_UNITS = (
+    f"The attacks on the data's own records need {MIN_UNITS} units that were trained on and "
+    f"{MIN_UNITS} that were held out, and were not run."
+)
+_TOO_FEW_SECRETS = (
+    f"Fewer than {MIN_UNITS} sampled units on a side hold a marked secret that is theirs alone, "
+    "so the data's own secrets were not attacked."
+)
+_SIDES_DIFFER = (
+    "Members and non-members can be told apart without the model (AUC {:.2f}), so differences "
+    "between them need not be the model's doing. Audit with a random split of one source."
+)
 _NO_SAMPLE = Sample([], [], 0)
 _PROBES = [Record("Call me on 555 0142 after nine."), Record("The parcel went to 12 Mill Lane.")]
 
@@ -74,34 +86,22 @@ def audit_model(
     alpha = alpha_of_each_test(canaries)
     results: dict[str, Any] = {}
 
-    on_stage("Sampling records")
     units = count_units(members), count_units(non_members)
     inside = outside = _NO_SAMPLE
-    usable_share = 1.0
+    usable_share = 1.0  # of units, that hold a secret to attack
     if min(units) < MIN_UNITS:
-        notes.append(
-            f"The attacks on the data's own records need {MIN_UNITS} units that were trained on "
-            f"and {MIN_UNITS} that were held out, and were not run."
-        )
+        notes.append(_TOO_FEW_UNITS)
     else:
+        on_stage("Sampling records")
         of_replies = privacy is not None and privacy.task == "chat"
-        inside, outside = (
-            sample_passages(side, size, rng, detector, of_replies)
-            for side, size in zip(
-                (members, non_members), sample_sizes(*units, sample_size), strict=True
-            )
-        )
+        inside_size, outside_size = sample_sizes(*units, sample_size)
+        inside = sample_passages(members, inside_size, rng, detector, of_replies)
+        outside = sample_passages(non_members, outside_size, rng, detector, of_replies)
         targets = choose_targets(inside.with_secrets, outside.with_secrets, DECOYS, rng)
-        usable = [
-            count_units([target.passage for target in targets if target.member == is_member])
-            for is_member in (True, False)
-        ]
+        usable = _units_of_each_side(targets)
         usable_share = sum(usable) / (inside.units_examined + outside.units_examined)
         if min(usable) < MIN_UNITS:
-            notes.append(
-                f"Fewer than {MIN_UNITS} sampled units on a side hold a marked secret that is "
-                "theirs alone, so the data's own secrets were not attacked."
-            )
+            notes.append(_TOO_FEW_SECRETS)
         else:
             on_stage("Attacking secrets")
             results["secret_inference"], results["extraction"] = attack_secrets(
@@ -114,11 +114,7 @@ def audit_model(
         )
         results["blind_baseline"] = blind = blind_baseline(*sides)
         if blind.sides_differ:
-            notes.append(
-                f"Members and non-members can be told apart without the model (AUC "
-                f"{blind.auc:.2f}), so differences between them need not be the model's doing. "
-                "Audit with a random split of one source."
-            )
+            notes.append(_SIDES_DIFFER.format(blind.auc))
         if base is None:
             notes.append("There was no reference model, which makes the attacks weaker.")
     if canaries:
@@ -190,6 +186,12 @@ def _separate(
             f"Units on both sides were not held out, and are no non-members: {len(trained_on):,}."
         )
     return inside, outside, notes
+
+
+def _units_of_each_side(targets: Sequence[Target]) -> tuple[int, int]:
+    members = [target.passage for target in targets if target.member]
+    non_members = [target.passage for target in targets if not target.member]
+    return count_units(members), count_units(non_members)
 
 
 def _score_alike(first: Scorer, second: Scorer) -> bool:

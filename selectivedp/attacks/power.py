@@ -17,7 +17,7 @@ _USUAL_DEVIATION = 0.33  # of the share of seven decoys that one secret beats by
 
 @dataclass(frozen=True)
 class Needed:
-    """A size at which a model that leaks nothing would pass. `sample` is None if no option is."""
+    """A size at which a clean model would pass. `sample` is None unless it must be raised."""
 
     units: int
     held_out_units: int

@@ -74,12 +74,18 @@ class Audit:
     @property
     def needed(self) -> Needed | None:
         """The size that would do, if the audit is inconclusive for want of data."""
-        if self.verdict != "inconclusive" or self._failed_control():
+        if self.verdict != "inconclusive" or self.failed_control:
             return None
         inference = self.secret_inference
         if inference and inference.advantage.low > min(self.threshold, PASS_LEVEL):
             return None  # more data would only confirm this advantage
         return self.size_for_a_pass
+
+    @property
+    def failed_control(self) -> str | None:
+        """Why the non-members cannot be compared with, if they cannot."""
+        attacks = self.secret_inference, self.extraction, self.membership
+        return failed_control(*attacks, self.has_reference, self.has_all_members)
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of audit.json."""
@@ -118,7 +124,7 @@ class Audit:
 
     def _checks(self) -> list[Finding]:
         found = []
-        if cause := self._failed_control():
+        if cause := self.failed_control:
             found.append(Finding("inconclusive", cause))
         if not self.secret_inference:
             found.append(NOT_ATTACKED)
@@ -127,13 +133,9 @@ class Audit:
             found += filter(None, each)
         return found
 
-    def _failed_control(self) -> str | None:
-        attacks = self.secret_inference, self.extraction, self.membership
-        return failed_control(*attacks, self.has_reference, self.has_all_members)
-
     def _on_own_secrets(self) -> dict[str, Finding]:
         """By the name of the attack's field."""
-        found, has_control = {}, not self._failed_control()
+        found, has_control = {}, not self.failed_control
         if self.secret_inference:
             found["secret_inference"] = on_inference(
                 self.secret_inference, self.threshold, has_control, self.blind_baseline
