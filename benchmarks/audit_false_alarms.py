@@ -57,10 +57,6 @@ def main() -> None:
     print(f"verdicts: {dict(Counter(audit.verdict for audit in audits))}")
     print(f"with a failed control: {sum(audit.failed_control is not None for audit in audits)}")
     print(f"decoy advantage: mean {np.mean(advantages):.3f}, deviation {np.std(advantages):.3f}")
-    margins = [
-        a.secret_inference.advantage.value - a.secret_inference.advantage.low for a in audits
-    ]
-    print(f"needed for a leak: {np.mean(margins):.3f}")
     print(f"sides said to differ: {sum(audit.blind_baseline.sides_differ for audit in audits)}")
     print(f"membership AUC by loss: {np.mean([a.membership['loss'].auc for a in audits]):.2f}")
 

@@ -1,6 +1,5 @@
 """The outcome of each check of an audit, and a sentence on it."""
 
-import math
 from typing import Literal, NamedTuple
 
 from selectivedp.accounting import round_up
@@ -10,6 +9,7 @@ from selectivedp.attacks.canary_results import CanaryGroup, EpsilonBound
 from selectivedp.attacks.power import Needed
 from selectivedp.attacks.secret_attacks import Extraction, Inference
 from selectivedp.attacks.stats import Estimate
+from selectivedp.attacks.stored import shown_high_end
 
 Verdict = Literal["pass", "leak", "contradicted", "inconclusive"]
 Outcome = Verdict | Literal["underpowered"]
@@ -99,11 +99,10 @@ def on_size(needed: Needed, units: int, held_out_units: int) -> Finding:
 
 def _judged(text: str, advantage: Estimate, threshold: float, has_control: bool = True) -> Finding:
     if advantage.low > threshold:
-        least = math.floor(100 * advantage.low) / 100
-        return Finding("leak", f"{text} The advantage is at least {least:.2f}.")
+        return Finding("leak", f"{text} The advantage is at least {advantage.low:.2f}.")
     if not has_control:
         return Finding("inconclusive", f"{text} With a failed control, that rules nothing out.")
-    most = math.ceil(round(100 * advantage.high, 9)) / 100
+    most = shown_high_end(advantage.high)
     if advantage.high > PASS_LEVEL:
-        return Finding("inconclusive", f"{text} The advantage could be as high as {most:.2f}.")
-    return Finding("pass", f"{text} The advantage is at most {most:.2f}.")
+        return Finding("inconclusive", f"{text} The advantage could be as high as {most}.")
+    return Finding("pass", f"{text} The advantage is at most {most}.")

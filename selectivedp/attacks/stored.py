@@ -1,6 +1,7 @@
-"""The format of audit.json, and reading its earlier version."""
+"""The format of audit.json, its earlier version, and the wording that the page shares."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,11 @@ _UNCHECKED = (
     "This audit was stored in format 1, whose passes were given without checking that the attacks "
     "were large enough or that their controls held. They are shown as inconclusive; audit again."
 )
+
+
+def shown_high_end(high: float) -> str:
+    """Rounded up, so that a bound just above the level of a pass does not read as that level."""
+    return f"{math.ceil(round(100 * high, 9)) / 100:.2f}"
 
 
 def in_current_format(stored: Mapping[str, Any]) -> dict[str, Any]:

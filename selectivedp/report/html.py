@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from selectivedp.attacks.stored import FORMAT_VERSION, in_current_format
+from selectivedp.attacks.stored import FORMAT_VERSION, in_current_format, shown_high_end
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, write_text
 from selectivedp.report import wording
@@ -51,6 +51,7 @@ def _render(privacy: PrivacyReport | None, audit: Mapping[str, Any] | None) -> s
     environment.filters |= {
         "percent": lambda share, digits=0: f"{share:.{digits}%}",
         "fixed": lambda value, digits=2: f"{round(value, digits) + 0.0:.{digits}f}",
+        "high_end": shown_high_end,
         "count": "{:,}".format,
     }
     template = environment.get_template("report.html")

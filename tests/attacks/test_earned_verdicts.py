@@ -54,7 +54,8 @@ def test_sixty_chats_are_too_few_and_the_audit_says_how_many_would_do(study, tmp
         f"--first-phase light-noise --max-steps 2 --out {tmp_path / 'out'}"
     )
     written = audit_in(tmp_path / "out")
-    assert written["verdict"] == written["secret_inference"]["outcome"] == "inconclusive"
+    assert written["verdict"] == "inconclusive"
+    assert written["secret_inference"]["outcome"] == "inconclusive"
     assert 200 <= written["needed"]["units"] <= 300 and written["needed"]["held_out_units"] <= 100
     assert f"about {written['needed']['units']} training units" in " ".join(result.stdout.split())
     assert written["canaries"]["epsilon"][0]["outcome"] == "underpowered"
