@@ -1,6 +1,6 @@
 """report.html: one page for a privacy officer, which needs no network and runs no script."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -48,11 +48,12 @@ def _render(privacy: PrivacyReport | None, audit: Mapping[str, Any] | None) -> s
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
+    filters: dict[str, Callable[..., str]] = {
         "percent": lambda share, digits=0: f"{share:.{digits}%}",
         "fixed": lambda value, digits=2: f"{round(value, digits) + 0.0:.{digits}f}",
         "high_end": shown_high_end,
         "count": "{:,}".format,
     }
+    environment.filters |= filters
     template = environment.get_template("report.html")
     return template.render(privacy=privacy, audit=audit, wording=wording, plots=plots)

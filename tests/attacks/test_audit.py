@@ -97,9 +97,7 @@ def test_canaries_alone_earn_no_pass(study, base):
     assert result.verdict == "inconclusive" and result.needed.held_out_units >= 40
 
 
-@pytest.mark.parametrize(
-    ("units", "layout", "singles"), [(199, 2, 4), (200, 2, 72), (400, 1, 10)]
-)
+@pytest.mark.parametrize(("units", "layout", "singles"), [(199, 2, 4), (200, 2, 72), (400, 1, 10)])
 def test_canaries_are_as_many_as_a_pass_needs_once_the_data_allows(units, layout, singles):
     _, canaries = plant_canaries([()] * units, seed=0, layout=layout, detected=[True])
     assert [canary.copies for canary in canaries] == [1] * singles + [10] * 2
