@@ -43,7 +43,8 @@ class Guarantee:
         notes: What else holds for a product that is built on the model.
         columns: What the run read; None if it was saved in format 1, which did not record that.
         max_length: The tokens in a chunk, if that was recorded.
-        supplied_spans: Whether the data came with spans, in a column or a file of their own.
+        supplied_spans: Whether the data came with spans that no named detector would find again.
+        audit_detector: One that the user named, though no phase relies on it; `detector` is "none".
         canary_units: Units that were planted for the audit, and trained on beside `units`.
         lost_steps: Steps that the ledger counts, but that an interruption kept from the weights.
     """
@@ -67,6 +68,7 @@ class Guarantee:
     columns: RunColumns | None = None
     max_length: int | None = None
     supplied_spans: bool = False
+    audit_detector: str | None = None
     canary_units: int = 0
     lost_steps: int = 0
 
@@ -89,6 +91,7 @@ class Guarantee:
         detector_score: DetectorScore | None = None,
         evaluation: Mapping[str, Any] | None = None,
         earlier_phases: int = 0,
+        audit_detector: str | None = None,
         **fields: Any,
     ) -> Self:
         """Compute the figures from the ledger, and leave out paths. `fields` are the rest."""
@@ -105,6 +108,7 @@ class Guarantee:
             delta=float(delta),
             phases=ledger.entries,
             detector=_without_paths(detector),
+            audit_detector=audit_detector and _without_paths(audit_detector),
             base_model=base_model if base_model and _is_hub_name(base_model) else None,
             miss_rate=miss_rate,
             detector_score=detector_score,

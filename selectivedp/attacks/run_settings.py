@@ -64,17 +64,18 @@ class RunSettings:
         return records
 
     def _detector_of_the_run(self) -> str:
-        if self._run is None or self._run.detector == "none":
+        name = (self._run.audit_detector or self._run.detector) if self._run else "none"
+        if name == "none":
             self.notes.append(
                 'No detector is on record for this model, so "default" said what is secret.'
             )
             return "default"
-        if not is_built_in(self._run.detector):  # any other name could read files or run code
+        if not is_built_in(name):  # any other name could read files or run code
             raise InputError(
-                f"training used the detector {self._run.detector!r}, which cannot be rebuilt from "
+                f"training used the detector {name!r}, which cannot be rebuilt from "
                 "privacy.json; give it with --detector"
             )
-        return self._run.detector
+        return name
 
     def _lacks_spans(self, file: Path, records: list[Record]) -> bool:
         if self._run and self._run.supplied_spans:

@@ -8,7 +8,7 @@ from selectivedp.accounting import DetectorScore, MissRate
 from selectivedp.detect import DetectorSpec, detect_units, measure_detector
 from selectivedp.processes import Processes
 from selectivedp.progress import Progress
-from selectivedp.records import Unit
+from selectivedp.records import Unit, spans_detector
 from selectivedp.records.columns import label_of
 from selectivedp.training.job import Job
 from selectivedp.views.shared_work import transformed
@@ -46,9 +46,11 @@ def misses_of(job: Job, detected_units: Sequence[Unit]) -> Misses:
 
 
 def brings_spans(job: Job) -> bool:
-    """Whether the guarantee rests on spans that came with the data, other than secret columns'."""
+    """Whether the data came with spans, other than those of secret columns or a known detector."""
+    if spans_file := job.options.data.spans:
+        return spans_detector(spans_file) is None
     if not job.redacts:  # then even that there are spans is protected
         return False
     declared = set(map(label_of, job.columns.secrets))
     spans = (span for record in chain.from_iterable(job.corpus.train) for span in record.spans)
-    return job.options.data.spans is not None or any(s.label not in declared for s in spans)
+    return any(span.label not in declared for span in spans)

@@ -86,8 +86,16 @@ class Job:
     @property
     def detector_name(self) -> str:
         """What marked the secrets on which the guarantee rests."""
-        if not self.redacts:
-            return "none"
+        return self._marker if self.redacts else "none"
+
+    @property
+    def audit_detector_name(self) -> str | None:
+        """What the user chose to mark secrets with, if the guarantee does not rest on it."""
+        data = self.options.data
+        return self._marker if (data.detector or data.spans) and not self.redacts else None
+
+    @property
+    def _marker(self) -> str:
         data = self.options.data
         of_spans = spans_detector(data.spans) if data.spans else None
         if of_spans is None:

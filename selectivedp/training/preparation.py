@@ -144,6 +144,7 @@ def guarantee_of(
         method=str(options.method),
         task=job.facts.task,
         detector=job.detector_name,
+        audit_detector=job.audit_detector_name,
         replacement=options.replacement if replaces else None,
         noise_source=Entropy(options.secure_noise).source(job.model.device),
         base_model=job.model.config.name_or_path,

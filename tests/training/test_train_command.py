@@ -175,3 +175,20 @@ def test_a_secret_in_several_units_is_pointed_out_in_every_run(run, tmp_path, ho
     code, _, err = run(f"train {tmp_path}/cards.txt {options}")
     assert code == 0
     assert "1 of 1 distinct secrets occur in more than one unit (at most 10)" in err
+
+
+@pytest.mark.parametrize("method", ["dpsgd", "none", "redacted --first-phase light-noise"])
+@pytest.mark.parametrize("saved_spans", [False, True])
+def test_an_audit_uses_the_detector_that_the_run_was_given(run, tmp_path, method, saved_spans):
+    marking = "--detector digits"
+    if saved_spans:
+        run(f"detect chats.jsonl {marking} --out {tmp_path}/spans.jsonl")
+        marking = f"--spans {tmp_path}/spans.jsonl"
+    run(
+        f"train chats.jsonl --model base --max-steps 1 --method {method} {marking} "
+        f"--out {tmp_path}/m"
+    )
+    (tmp_path / "others.txt").write_text("Order 12 is late.")
+    files = f"--members chats.jsonl --non-members {tmp_path}/others.txt"
+    assert run(f"audit {tmp_path}/m {files} --out {tmp_path}/a")[0] == 0
+    assert json.loads((tmp_path / "a/audit.json").read_text())["detector"] == "digits"
