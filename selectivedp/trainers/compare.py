@@ -19,6 +19,7 @@ from selectivedp.options import Options
 from selectivedp.processes import Processes
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Source
+from selectivedp.report import PrivacyReport
 from selectivedp.report.comparison import Comparison, Run
 from selectivedp.trainers.trainer import JFTTrainer
 from selectivedp.training import make_plan
@@ -38,13 +39,31 @@ RECIPES: dict[str, dict[str, Any]] = {
     "redacted": {"method": "redacted", "first_phase": "plain"},
 }
 DEFAULT_RECIPES = ("none", "jft", "jft-light-noise", "jft-plain", "crt", "dpsgd")
-_OF_A_RECIPE = {"method", "first_phase", "replacement"}
-_UNFIT = {"audit", "labelled_sample", "screened_dataset", "task", "model_init_kwargs"}
-_UNFIT |= {"eval_steps"}
-_SHARED = {"text_column", "unit_column", "secret_columns", "holdout", "spans", "detector"}
-_SHARED |= {"delta", "output_dir"}
-_HOLDOUT = 0.1
-_COPIES = (1, 10)
+
+_SET_BY_RECIPES = {"method", "first_phase", "replacement"}
+_NOT_APPLICABLE = {
+    "audit",
+    "eval_steps",
+    "labelled_sample",
+    "model_init_kwargs",
+    "screened_dataset",
+    "task",
+}
+# Options that `compare` applies itself, once for all runs, and does not pass to the trainers.
+_APPLIED_ONCE = {
+    "delta",
+    "detector",
+    "holdout",
+    "output_dir",
+    "secret_columns",
+    "spans",
+    "text_column",
+    "unit_column",
+}
+_DEFAULT_HOLDOUT = 0.1
+_CANARY_COPIES = (1, 10)
+
+Recipes = Sequence[str] | Mapping[str, Mapping[str, Any]]
 
 
 def compare(
@@ -53,63 +72,126 @@ def compare(
     eval_dataset: Source | None = None,
     tokenizer: Any = None,
     *,
-    recipes: Sequence[str] | Mapping[str, Mapping[str, Any]] = DEFAULT_RECIPES,
+    recipes: Recipes = DEFAULT_RECIPES,
     canaries: int = 6,
     **options: Any,
 ) -> Comparison:
-    """Train a copy of the model with each recipe, and keep only the figures.
+    """Train a copy of a language model with each of several methods, and compare the results.
 
-    All runs share one detection, one split and `canaries` missed secrets at each of 1 and 10
-    copies. `options` are `JFTTrainer`'s. `output_dir` is brought up to date after each run.
-    As a mapping, `recipes` gives each recipe options of its own, such as a tuned rate.
+    All runs share one detection, one split and the same canaries: random secrets that are planted
+    as if the detector had missed them. Each run is measured by its perplexity on held-out text,
+    its epsilons, and how well it remembers the canaries. No model is kept.
+
+    The figures have no noise, so publishing them, or choosing a method by them, is outside every
+    guarantee. Each private run spends budget; the result's `total_epsilon()` adds that up.
+
+    Args:
+        model: A hub name, a folder or a model object, which is left untrained.
+        train_dataset: A path, a list of strings or dicts, a `datasets.Dataset` or a DataFrame.
+        eval_dataset: Unseen data of the same kinds. Without it or the option `holdout`, a tenth
+            of the privacy units is held out.
+        tokenizer: By default the model's own.
+        recipes: Any of "none", "jft", "jft-light-noise", "jft-plain", "jft-fills", "jft-masks",
+            "crt", "dpsgd" and "redacted", which docs/methods.md describes. A mapping gives each
+            name options of its own, such as a tuned `learning_rate`.
+        canaries: How many canaries are planted once. As many others are planted 10 times.
+        **options: `JFTTrainer`'s, for every run. With `output_dir`, the table, a plot and the
+            figures are saved there after each run.
+
+    Returns:
+        The `runs`: first the untouched model, then each recipe. It prints as a Markdown table.
+
+    Examples:
+        >>> from selectivedp.models import RecurrentLM, public_tokenizer
+        >>> model = RecurrentLM.new("lstm", vocab_size=300, hidden_size=8)
+        >>> notes = [f"Call me on 555 01{number:02d}." for number in range(20)]
+        >>> comparison = compare(
+        ...     model,
+        ...     notes,
+        ...     tokenizer=public_tokenizer(300),
+        ...     recipes=["none", "dpsgd"],
+        ...     canaries=1,
+        ...     detector="digits",
+        ...     max_steps=2,
+        ...     progress=False,
+        ... )
+        >>> [run.recipe for run in comparison.runs]
+        ['untouched', 'none', 'dpsgd']
+        >>> round(comparison.runs[-1].privacy.epsilon.detected, 1)
+        3.0
     """
-    if not recipes or set(recipes) - RECIPES.keys():
-        raise InputError(f"choose recipes from {', '.join(RECIPES)}")
-    own = recipes if isinstance(recipes, Mapping) else {name: {} for name in recipes}
-    tuned_names = {name for tuned in own.values() for name in tuned}
-    if fixed := (options.keys() & _OF_A_RECIPE) | ((options.keys() | tuned_names) & _UNFIT):
-        raise InputError(f"{min(fixed)} does not apply to a comparison")
-    if split := tuned_names & _SHARED:
-        raise InputError(f"{min(split)} is the same for all recipes; give it to compare itself")
-    settings = {name: {**RECIPES[name], **tuned} for name, tuned in own.items()}
-    chosen = Options.of(options)
-    folder = require_unused(output) if (output := chosen.runtime.output_dir) else None
-    if eval_dataset is None and not chosen.data.holdout:
-        chosen = chosen.changed(holdout=_HOLDOUT)
-    corpus = load_corpus(train_dataset, eval_dataset, columns_for("causal", chosen.data), chosen)
-    plant = partial(plant_canaries, copies=_COPIES, count=canaries, detected=(False,))
-    planted_units, planted = plant([], seed=chosen.schedule.seed)
-    count = len(corpus.train) + len(planted_units)
-    delta = chosen.privacy.delta or default_delta(count)
-    for recipe in settings.values():  # refuse impossible settings before the first run
-        make_plan(chosen.changed(**recipe), count)
-    base, tokenizer = load_model(model, tokenizer)
+    options_by_recipe = _options_by_recipe(recipes, options)
+    common = Options.of(options)
+    folder = None
+    if common.runtime.output_dir:
+        folder = require_unused(common.runtime.output_dir)
+    if eval_dataset is None and not common.data.holdout:
+        common = common.changed(holdout=_DEFAULT_HOLDOUT)
 
-    detector = get_detector(chosen.data.detector_spec)
-    progress = partial(progress_bar, show=chosen.runtime.progress)
-    units = detect(corpus.train, detector, Processes(), progress)
-    records = list(chain.from_iterable([*units, *planted_units]))
+    corpus = load_corpus(train_dataset, eval_dataset, columns_for("causal", common.data), common)
+    canary_units, planted = plant_canaries(
+        [], seed=common.schedule.seed, copies=_CANARY_COPIES, count=canaries, detected=(False,)
+    )
+    unit_count = len(corpus.train) + len(canary_units)
+    for own_options in options_by_recipe.values():  # refuse impossible ones before the first run
+        make_plan(common.changed(**own_options), unit_count)
+    base_model, tokenizer = load_model(model, tokenizer)
+
+    # The canaries join the data after detection, so that their secrets stay unmarked.
+    detector = get_detector(common.data.detector_spec)
+    progress = partial(progress_bar, show=common.runtime.progress)
+    marked_units = detect(corpus.train, detector, Processes(), progress)
+    records = list(chain.from_iterable([*marked_units, *canary_units]))
     unseen = list(chain.from_iterable(corpus.unseen))
-    shared = {name: value for name, value in options.items() if name not in _SHARED}
-    shared |= {"detector": already_run(detector), "delta": delta}
+
+    trainer_options = {name: value for name, value in options.items() if name not in _APPLIED_ONCE}
+    trainer_options["detector"] = already_run(detector)
+    trainer_options["delta"] = common.privacy.delta or default_delta(unit_count)
 
     runs: list[Run] = []
-    for name, recipe in settings.items():
-        trainer = JFTTrainer(copy.deepcopy(base), records, None, tokenizer, **shared | recipe)
+    for name, own_options in options_by_recipe.items():
+        run_options = trainer_options | own_options
+        trainer = JFTTrainer(copy.deepcopy(base_model), records, tokenizer=tokenizer, **run_options)
         if not runs:
-            runs.append(Run("untouched", *_measure(trainer, unseen, planted), None, 0.0))
+            runs.append(_measured("untouched", trainer, unseen, planted))
         start = time.perf_counter()
         privacy = trainer.train().privacy
         seconds = time.perf_counter() - start
-        runs.append(Run(name, *_measure(trainer, unseen, planted), privacy, seconds))
+        runs.append(_measured(name, trainer, unseen, planted, privacy, seconds))
         if folder is not None:
             Comparison(tuple(runs)).save(folder)
     return Comparison(tuple(runs))
 
 
-def _measure(
-    trainer: JFTTrainer, unseen: list[Record], canaries: list[Canary]
-) -> tuple[float, dict[int, list[float]]]:
-    ranks = rank_canaries(Scorer(trainer.model, trainer.tokenizer), canaries)
-    exposure = {n: [rank.bits for rank in ranks if rank.canary.copies == n] for n in _COPIES}
-    return trainer.evaluate(unseen)["perplexity"], exposure
+def _options_by_recipe(recipes: Recipes, common: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each recipe's own options. Refuses options that are misplaced or have no meaning here."""
+    unknown_recipes = set(recipes or ()) - RECIPES.keys()
+    if not recipes or unknown_recipes:
+        raise InputError(f"choose recipes from {', '.join(RECIPES)}")
+    tuned = recipes if isinstance(recipes, Mapping) else {name: {} for name in recipes}
+    tuned_names = {name for own_options in tuned.values() for name in own_options}
+
+    refused = common.keys() & (_SET_BY_RECIPES | _NOT_APPLICABLE)
+    refused |= tuned_names & _NOT_APPLICABLE
+    if refused:
+        raise InputError(f"{min(refused)} does not apply to a comparison")
+    misplaced = tuned_names & _APPLIED_ONCE
+    if misplaced:
+        raise InputError(f"{min(misplaced)} is the same for all recipes; give it to compare itself")
+    return {name: {**RECIPES[name], **own_options} for name, own_options in tuned.items()}
+
+
+def _measured(
+    name: str,
+    trainer: JFTTrainer,
+    unseen: list[Record],
+    canaries: list[Canary],
+    privacy: PrivacyReport | None = None,
+    seconds: float = 0.0,
+) -> Run:
+    """A row of the comparison, for the trainer's model as it is now."""
+    bits_by_copies: dict[int, list[float]] = {copies: [] for copies in _CANARY_COPIES}
+    for exposure in rank_canaries(Scorer(trainer.model, trainer.tokenizer), canaries):
+        bits_by_copies[exposure.canary.copies].append(exposure.bits)
+    perplexity = trainer.evaluate(unseen)["perplexity"]
+    return Run(name, perplexity, bits_by_copies, privacy, seconds)
