@@ -21,16 +21,50 @@ def calibrate_noise(
     steps: int,
     others: Sequence[Mechanism] = (),
 ) -> float:
-    """The noise multiplier whose add/remove epsilon, with `others`, is just within the target."""
+    """Find the least noise multiplier at which DP-SGD meets a target epsilon.
+
+    Guarantee: with the result, these steps and `others` are together (`target_epsilon`, `delta`)
+    differentially private for adding or removing one privacy unit. The result is within 0.1% of
+    the least multiplier for which `epsilon` shows that.
+
+    Args:
+        target_epsilon: The add/remove epsilon to stay within.
+        delta: The delta at which it must hold.
+        sample_rate: The probability that a unit is in a batch, under Poisson sampling.
+        steps: The number of noised steps.
+        others: Mechanisms that share the budget. Their noise stays as it is.
+
+    Raises:
+        InputError: If the target needs a multiplier above 100,000, or is met by one of 0.05.
+
+    Examples:
+        >>> noise = calibrate_noise(3.0, delta=1e-6, sample_rate=0.25, steps=60)
+        >>> round(noise, 1)
+        3.2
+        >>> 2.99 < epsilon([Mechanism("dpsgd", "original", 0.25, noise, 60)], 1e-6) <= 3
+        True
+    """
     return _meet(target_epsilon, _add_remove(delta, sample_rate, steps, others))
 
 
 def light_noise(
     sample_rate: float, steps: int, delta: float, miss_rate: MissRate | None = None
 ) -> float:
-    """The noise of "Just Fine-tune Twice": epsilon 0.5 at the sample rate times the miss rate.
+    """Find the noise multiplier that "Just Fine-tune Twice" gives a lightly noised first phase.
 
-    This picks a noise multiplier and guarantees nothing, since a miss is not redrawn at each step.
+    It is the one that would give epsilon 0.5 if the sample rate were multiplied by the share of
+    tokens that belong to missed secrets. That 0.5 is no guarantee, since a secret that is missed
+    stays missed at every step. `epsilons` gives the figures that do hold.
+
+    Args:
+        sample_rate: The probability that a unit is in a batch.
+        steps: The number of steps in the phase.
+        delta: The run's delta.
+        miss_rate: The detector's. Without it, 1% of tokens are taken to be missed secrets.
+
+    Examples:
+        >>> round(light_noise(sample_rate=0.01, steps=1000, delta=1e-6), 2)
+        0.56
     """
     missed = ASSUMED_TOKEN_RATE if miss_rate is None else miss_rate.token_rate
     return _least_noise(_LIGHT_EPSILON, _add_remove(delta, sample_rate * missed, steps))
@@ -45,9 +79,28 @@ def calibrate_missed(
     miss_rate: MissRate | None = None,
     amplified: bool = False,
 ) -> float:
-    """The noise multiplier for `first` that brings `missed`, or `missed_amplified`, within target.
+    """Find the least noise multiplier for a first phase that meets a target for missed secrets.
 
-    `others` is the rest of the ledger, earlier training included. `first`'s own noise is ignored.
+    Guarantee: with the result as the noise of `first`, the figure `missed` of `first` and `others`
+    together is at most `target`. With `amplified`, that holds for `missed_amplified` instead.
+    `Epsilons` defines both.
+
+    Args:
+        target: The epsilon to stay within, for a secret that the detector missed.
+        delta: The delta at which it must hold.
+        first: The phase that trains on redacted text. Its own noise multiplier is ignored.
+        others: The rest of the ledger, earlier training included.
+        miss_rate: The detector's. It is needed, and used, only with `amplified`.
+        amplified: Whether to assume that mentions of secrets are missed at random.
+
+    Raises:
+        InputError: If `others` alone cost the whole target, or one of them is noise-free.
+
+    Examples:
+        >>> first = Mechanism("first", "redacted", sample_rate=1.0, noise_multiplier=0, steps=10)
+        >>> second = Mechanism("dpsgd", "original", sample_rate=1.0, noise_multiplier=5, steps=10)
+        >>> round(calibrate_missed(8.0, 1e-5, first, others=[second]), 1)
+        5.8
     """
     check_epsilon(target)
     check_steps(first.steps, least=1)

@@ -7,25 +7,40 @@ from typing import Any
 
 @dataclass(frozen=True)
 class LabelScore:
-    """Mentions of one kind of secret, and those of which a letter or digit stayed visible."""
+    """How a detector did on one kind of secret.
+
+    Attributes:
+        mentions: How many secrets of this kind the sample marks.
+        missed: How many of those had a letter or digit left visible.
+    """
 
     mentions: int
     missed: int
 
     @property
     def recall(self) -> float:
+        """The share of mentions that were hidden whole."""
         return 1 - self.missed / self.mentions
 
 
 @dataclass(frozen=True)
 class DetectorScore:
-    """A detector's results on a labelled sample. They are not protected by any guarantee.
+    """A detector's results on a labelled sample, as `measure_detector` returns them.
 
-    over_masking: the share of letters and digits outside secrets that were hidden.
-    token_miss_rate: tokens of missed secrets, wholly counted, over all tokens.
-    token_miss_bound, mention_miss_bound: upper bounds, each at `confidence`, for text like the
-        sample's. They treat units as independent, and nothing within a unit.
-    max_mentions: the most labelled mentions in one unit.
+    No guarantee protects these figures. The two bounds hold for text like the sample's. They treat
+    units as independent, and assume nothing about the mentions within a unit.
+
+    Attributes:
+        detector: The detector's name.
+        units: The number of privacy units in the sample.
+        labels: The results for each kind of secret, by its label in the sample.
+        over_masking: The share of letters and digits outside secrets that were hidden.
+        token_miss_rate: The tokens of missed secrets, over all tokens. A secret that is partly
+            missed counts whole.
+        token_miss_bound: An upper confidence bound on `token_miss_rate`.
+        mention_miss_bound: An upper confidence bound on `mention_miss_rate`.
+        confidence: The level of each bound.
+        max_mentions: The most labelled mentions in one unit.
     """
 
     detector: str
@@ -40,14 +55,17 @@ class DetectorScore:
 
     @property
     def mentions(self) -> int:
+        """How many secrets the sample marks."""
         return sum(label.mentions for label in self.labels.values())
 
     @property
     def missed(self) -> int:
+        """How many of the marked secrets had a letter or digit left visible."""
         return sum(label.missed for label in self.labels.values())
 
     @property
     def mention_miss_rate(self) -> float:
+        """The share of the marked secrets that were missed."""
         return self.missed / self.mentions
 
     def to_dict(self) -> dict[str, Any]:
@@ -58,6 +76,7 @@ class DetectorScore:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "DetectorScore":
+        """Read the output of `to_dict`."""
         stored = {name: value for name, value in data.items() if name not in _TOTALS}
         labels = {
             n: LabelScore(s["mentions"], s["missed"]) for n, s in stored.pop("labels").items()

@@ -25,7 +25,13 @@ _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 @dataclass(frozen=True)
 class RunColumns:
-    """The names of the columns that a run was told to read. None is the default column."""
+    """The names of the columns that a run was told to read.
+
+    Attributes:
+        text: The column of text or messages; None for the default one.
+        target: The column of targets; None if none was named.
+        secrets: The columns whose values were declared secret.
+    """
 
     text: str | None = None
     target: str | None = None
@@ -36,10 +42,24 @@ class RunColumns:
 class Guarantee:
     """The epsilons of a trained model, with all that is needed to recompute and to audit them.
 
+    It is stored as privacy.json. `selectivedp.PrivacyReport` adds the wording.
+
     Attributes:
-        units: The privacy units of the user's data that were trained on.
-        phases: The whole ledger. Its first `earlier_phases` entries come from earlier training.
+        epsilon: The four figures.
+        delta: The delta at which they hold.
+        units: The number of privacy units of the user's data that were trained on.
+        phases: The whole ledger.
+        method: The name of the training method, such as "jft".
+        detector: The detector's name, with any path taken out.
+        replacement: What stood for the secrets in redacted text, if anything did.
+        noise_source: The name of the random generator that made the noise.
         base_model: A hub name; None for a local model, whose path is never recorded.
+        unit_column: The column that grouped records into units, if one did.
+        miss_rate: The detector's, if it was measured or stated.
+        detector_score: The measurement behind the miss rate, if there was one.
+        evaluation: Figures on held-out data, which are outside the guarantee.
+        earlier_phases: How many entries at the start of `phases` come from earlier training.
+        task: The kind of training, such as "causal" or "chat".
         notes: What else holds for a product that is built on the model.
         columns: What the run read; None if it was saved in format 1, which did not record that.
         max_length: The tokens in a chunk, if that was recorded.
@@ -94,7 +114,16 @@ class Guarantee:
         audit_detector: str | None = None,
         **fields: Any,
     ) -> Self:
-        """Compute the figures from the ledger, and leave out paths. `fields` are the rest."""
+        """Compute the epsilons of a ledger, and record them with the facts of the run.
+
+        Paths are taken out of the names of the detector and the base model. Each keyword sets the
+        attribute of its name.
+
+        Args:
+            ledger: Every step that the model has been trained with.
+            **fields: The other attributes. `units`, `method`, `replacement` and `noise_source` are
+                required.
+        """
         if miss_rate and miss_rate.detector:
             miss_rate = replace(miss_rate, detector=_without_paths(miss_rate.detector))
         if detector_score:
@@ -135,7 +164,11 @@ class Guarantee:
 
     @classmethod
     def load(cls, folder: StrPath) -> Self:
-        """Read the report in a model's folder."""
+        """Read privacy.json from a model's folder. The figures are not computed again.
+
+        Raises:
+            InputError: If the file is missing or damaged, or has a format that is too new.
+        """
         path = Path(folder, FILE_NAME)
         if not path.is_file():
             raise InputError(f"{folder} has no {FILE_NAME}")
@@ -158,7 +191,7 @@ class Guarantee:
 
     @classmethod
     def find(cls, model: object) -> Self | None:
-        """The report of a model that is given as a folder, if it has one."""
+        """Read privacy.json if `model` is the path of a folder that has one; else return None."""
         if isinstance(model, str | os.PathLike) and Path(model, FILE_NAME).exists():
             return cls.load(model)
         return None

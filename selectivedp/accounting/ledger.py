@@ -19,10 +19,18 @@ SUBSET = "subset"  # it saw text that the user screened
 
 @dataclass(frozen=True)
 class Mechanism:
-    """`steps` noisy sums over Poisson samples of the units, each unit clipped to one norm.
+    """A phase of training as the accountant sees it, and one entry of a ledger.
 
-    The noise is Gaussian, with `noise_multiplier` times that norm as its standard deviation;
-    0 means a noise-free phase. An unsampled release has `sample_rate` 1.
+    Each noised step draws a Poisson sample of the privacy units, clips what each unit contributes
+    to one norm, sums, and adds Gaussian noise.
+
+    Attributes:
+        name: What reports call the phase.
+        sees: The text that it trains on. "original" has the secrets in it. "redacted" has the
+            detected ones replaced. "screened" has also passed a stricter check for missed ones.
+        sample_rate: The probability that a unit is in a step's sample; 1 if nothing is sampled.
+        noise_multiplier: The noise's standard deviation over the clipping norm; 0 for no noise.
+        steps: The number of steps.
     """
 
     name: str
@@ -49,21 +57,43 @@ class Mechanism:
 
 
 class Ledger:
-    """Mechanisms in the order in which they began. Entries are only ever added to."""
+    """The record of a model's training steps, from which its epsilons are computed.
+
+    It holds a `Mechanism` for each phase, in the order in which they began. No method removes an
+    entry or a step.
+
+    Args:
+        entries: The mechanisms of earlier training.
+
+    Examples:
+        >>> ledger = Ledger()
+        >>> ledger.open("dpsgd", "original", sample_rate=0.25, noise_multiplier=3.3)
+        >>> ledger.reserve(60)
+        >>> ledger.entries[0].steps
+        60
+        >>> Ledger.from_dict(ledger.to_dict()).entries == ledger.entries
+        True
+    """
 
     def __init__(self, entries: Iterable[Mechanism] = ()) -> None:
         self._entries = list(entries)
 
     @property
     def entries(self) -> tuple[Mechanism, ...]:
+        """The mechanisms so far, as `epsilon` and `epsilons` take them."""
         return tuple(self._entries)
 
     def open(self, name: str, sees: Sees, sample_rate: float, noise_multiplier: float) -> None:
-        """Start an entry at 0 steps."""
+        """Add an entry with 0 steps. The arguments are those of `Mechanism`."""
         self._entries.append(Mechanism(name, sees, sample_rate, noise_multiplier, 0))
 
     def reserve(self, steps: int = 1, entry: int = -1) -> None:
-        """Count steps in an entry. Call this, and store the ledger, before taking them."""
+        """Count steps in an entry. Call this, and store the ledger, before taking them.
+
+        Args:
+            steps: How many to add.
+            entry: The entry's index; by default the latest.
+        """
         check_steps(steps, least=1)
         if not self._entries:
             raise RuntimeError("open a ledger entry before reserving steps")
@@ -71,6 +101,7 @@ class Ledger:
         self._entries[entry] = replace(counted, steps=counted.steps + steps)
 
     def to_dict(self) -> dict[str, Any]:
+        """The ledger as data that JSON can hold, with its format version."""
         return {"format_version": FORMAT_VERSION, "entries": [asdict(e) for e in self._entries]}
 
     @classmethod

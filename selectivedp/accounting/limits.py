@@ -11,7 +11,7 @@ MAX_STEPS = 10**8
 
 
 def check_epsilon(epsilon: float) -> None:
-    """Refuse a target that no run could be calibrated to."""
+    """Raise `InputError` unless a target epsilon is a finite number of at least 0.001."""
     if not (is_number(epsilon) and epsilon >= MIN_EPSILON):
         raise InputError(
             f"epsilon must be a finite number of at least {MIN_EPSILON:g}, not {epsilon!r}"
@@ -19,7 +19,7 @@ def check_epsilon(epsilon: float) -> None:
 
 
 def check_delta(delta: float) -> None:
-    """Refuse a delta that is no small probability."""
+    """Raise `InputError` unless delta is a number of at least 1e-20 and below 1."""
     if not (is_number(delta) and MIN_DELTA <= delta < 1):
         raise InputError(f"delta must be at least {MIN_DELTA:g} and below 1, not {delta!r}")
 

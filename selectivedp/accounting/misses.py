@@ -17,12 +17,22 @@ ASSUMED_TOKEN_RATE = 0.01  # what light noise rests on when nothing was measured
 
 @dataclass(frozen=True)
 class MissRate:
-    """Upper bounds on a detector's misses. Build one with `measured` or `stated`.
+    """Upper bounds on how often a detector misses a secret.
 
-    token_rate: tokens of missed secrets over all tokens.
-    mention_rate: missed mentions of secrets over all mentions.
-    max_mentions: `missed_amplified` covers units with up to this many mentions, found or not.
-    confidence, sample_units, detector: of the measurement; None for a rate that the user stated.
+    `missed_amplified` and `light_noise` rest on them. Build one with `measured` or `stated`.
+
+    Attributes:
+        token_rate: The tokens of missed secrets, over all tokens.
+        mention_rate: The missed mentions of secrets, over all mentions.
+        max_mentions: `missed_amplified` covers units with up to this many mentions, found or not.
+        confidence: The level of the bounds; None for a rate that the user stated.
+        sample_units: The number of units in the labelled sample; None for a stated rate.
+        detector: The name of the detector that was measured; None for a stated rate.
+
+    Examples:
+        >>> rate = MissRate(token_rate=0.01, mention_rate=0.01, max_mentions=4)
+        >>> round(rate.unit_chance, 4)
+        0.0394
     """
 
     token_rate: float
@@ -40,7 +50,12 @@ class MissRate:
 
     @classmethod
     def measured(cls, score: DetectorScore, units: Iterable["Unit"]) -> "MissRate":
-        """From a score on a labelled sample, and the training units with their detected spans."""
+        """Take the bounds from a measurement on a labelled sample.
+
+        Args:
+            score: What `measure_detector` returned.
+            units: The training units, with their detected spans. Only the spans' number is read.
+        """
         return cls(
             token_rate=score.token_miss_bound,
             mention_rate=score.mention_miss_bound,
@@ -52,9 +67,12 @@ class MissRate:
 
     @classmethod
     def stated(cls, rate: float, units: Iterable["Unit"]) -> "MissRate":
-        """From the share of secrets that the user says are missed, and the detected units.
+        """Take the bounds from the user's word.
 
-        Secrets are only part of a text, so the same number is a cautious token rate.
+        Args:
+            rate: The share of mentions that are missed. Secrets are only part of a text, so the
+                same number serves as a cautious token rate.
+            units: The training units, with their detected spans. Only the spans' number is read.
         """
         _check_rate(rate)
         return cls(float(rate), float(rate), _max_mentions(units, rate))

@@ -13,7 +13,21 @@ WINDOWS_AT_ONCE = 512
 
 @runtime_checkable
 class Detector(Protocol):
-    """Marks secrets. A text's spans must not depend on the other texts of the call."""
+    """What an object needs in order to be used as a detector: a `name` and a `detect` method.
+
+    A text's spans must not depend on the other texts of the call, or one privacy unit's redacted
+    text could reveal another's secrets.
+
+    Examples:
+        >>> from selectivedp.detect import get_detector
+        >>> class FirstWord:
+        ...     name = "first-word"
+        ...
+        ...     def detect(self, texts):
+        ...         return [[Span(0, text.index(" "), "PERSON")] for text in texts]
+        >>> get_detector(["digits", FirstWord()]).detect(["Ann is 41"])
+        [[Span(start=0, end=3, label='PERSON'), Span(start=7, end=9, label='NUMBER')]]
+    """
 
     @property
     def name(self) -> str:

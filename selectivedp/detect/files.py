@@ -35,15 +35,29 @@ def detect_file(
     secret_columns: Iterable[str] = (),
     on_progress: Update | None = None,
 ) -> None:
-    """Write a line of spans for each row of a file, and a side file that ties them to its data.
+    """Detect the secrets in a file, and save their places for training or redaction to reuse.
+
+    The output has a line of JSON for each row, with the spans' offsets and labels and none of the
+    text. A side file, OUT.meta, ties it to this data; keep both with the data. The same call
+    continues an interrupted run, if the detector is given by name and the data has not changed.
 
     Args:
-        path, out: the data, and a new file.
-        detector: anything that `get_detector` takes.
-        text_column, unit_column, secret_columns: as for `load_records`.
-        on_progress: called with the rows done and their total.
+        path: The file to read.
+        out: A new file.
+        detector: Anything that `get_detector` takes.
+        text_column: As for `load_records`.
+        unit_column: As for `load_records`.
+        secret_columns: As for `load_records`.
+        on_progress: Called with the rows done and their total.
 
-    The same call continues an interrupted run, unless the data has changed since.
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     data, out = Path(folder, "notes.jsonl"), Path(folder, "spans.jsonl")
+        ...     _ = data.write_text('{"text": "My PIN is 4821."}')
+        ...     detect_file(data, out, "digits")
+        ...     print(out.read_text().strip())
+        {"spans": [{"start": 10, "end": 14, "label": "NUMBER"}]}
     """
     job = FileJob.start(path, out, Columns.of(text_column, unit_column, secret_columns))
     spans_detector(out)  # refuses if some other file has the side file's name

@@ -27,7 +27,24 @@ class Cluster(NamedTuple):
 def measure_detector(
     labelled: Sequence[Record], detector: DetectorSpec = "default", *, confidence: float = 0.95
 ) -> DetectorScore:
-    """Score anything that `get_detector` takes. The records' spans are the truth, unseen by it."""
+    """Measure how many secrets of a labelled sample a detector misses.
+
+    A secret is missed if any of its letters or digits stays visible; the label that the detector
+    gives it does not matter. The result has no noise, so it does not protect the sample.
+
+    Args:
+        labelled: Records whose spans are the true secrets, as `load_labelled` returns them. The
+            detector gets them without those spans.
+        detector: Anything that `get_detector` takes.
+        confidence: The level of the upper bounds on the miss rates, from 0.5 to below 1.
+
+    Examples:
+        >>> from selectivedp.records import load_labelled
+        >>> rows = [{"text": "Ann is 41", "spans": [[0, 3, "PERSON"], [7, 9, "AGE"]]}]
+        >>> score = measure_detector(load_labelled(rows), "digits")
+        >>> score.mention_miss_rate, score.labels["AGE"].recall
+        (0.5, 1.0)
+    """
     _check_sample(labelled, confidence)
     detector = get_detector(detector)
     detected = detect_records([replace(record, spans=()) for record in labelled], detector)

@@ -10,7 +10,23 @@ BATCH_RECORDS = 2_000
 
 
 def detect_units(units: Iterable[Unit], detector: DetectorSpec) -> Iterator[list[Record]]:
-    """Yield each unit, in order, with what the detector finds added to its records' own spans."""
+    """Mark the secrets in a stream of privacy units, reading a batch of them at a time.
+
+    Guarantee: a unit's spans depend on that unit alone, if the detector keeps to `Detector`'s
+    rule. A detector that fails raises an error, so no text passes unexamined.
+
+    Args:
+        units: Each is a list of records.
+        detector: Anything that `get_detector` takes.
+
+    Yields:
+        Each unit, in order, with what the detector found added to its records' own spans.
+
+    Examples:
+        >>> [unit] = detect_units([[Record("Room 12"), Record("Thanks")]], "digits")
+        >>> [record.spans for record in unit]
+        [(Span(start=5, end=7, label='NUMBER'),), ()]
+    """
     policy = get_policy(detector)
     return (unit for batch in _batches(units) for unit in policy.mark(batch))
 
@@ -20,7 +36,23 @@ def detect_records(
     detector: DetectorSpec,
     on_progress: Callable[[int], object] | None = None,
 ) -> list[Record]:
-    """The records, in input order, with spans added. `on_progress` gets the number done."""
+    """Mark the secrets in a list of records.
+
+    Records that share a `unit` are examined together, as by `detect_units`, whose guarantee holds.
+
+    Args:
+        records: The records, as `load_records` returns them.
+        detector: Anything that `get_detector` takes.
+        on_progress: Called after each unit with the number of records done.
+
+    Returns:
+        The records, in order, with what the detector found added to their own spans.
+
+    Examples:
+        >>> [record] = detect_records([Record("My PIN is 4821.")], "digits")
+        >>> record.spans
+        (Span(start=10, end=14, label='NUMBER'),)
+    """
     groups = unit_indices(records)
     units = ([records[index] for index in indices] for indices in groups)
     marked, done = list(records), 0

@@ -18,10 +18,32 @@ def autograd_gradient(
     privacy: Privacy | None,
     processes: Processes,
 ) -> dict[str, Tensor]:
-    """(sum of the losses' clipped gradients + noise) / divisor, by parameter name.
+    """Compute a DP-SGD gradient of any loss, with one backward pass for each privacy unit.
 
-    With `privacy`, each loss is one unit's. It moves the sum by at most `max_grad_norm`, and by
-    nothing if its gradient is not finite. Without, this is the plain sum over the divisor.
+    Use it for a loss that `Engine` does not compute, which is any but the cross-entropy.
+
+    Guarantee: with `privacy`, each loss moves the sum by at most `max_grad_norm` before noise is
+    added, apart from rounding. A loss whose gradient is not finite counts as zero. For that to
+    protect a unit, all of its data must be in one loss, and in no other.
+
+    Args:
+        losses: One scalar for each unit. With a generator, only one unit's graph is held at once.
+        parameters: The tensors to differentiate by, by name.
+        divisor: The expected batch size.
+        privacy: The clipping norm and the noise. With None, nothing is clipped or noised.
+        processes: The processes of the run. Each passes its own units, and all get one result.
+
+    Returns:
+        (sum of the clipped gradients + noise) / `divisor`, by parameter name.
+
+    Examples:
+        The first unit's gradient of 10 is clipped to 1, and the second's of 0.5 is kept:
+
+        >>> weight = torch.ones(1, requires_grad=True)
+        >>> losses = (slope * weight.sum() for slope in (10.0, 0.5))
+        >>> no_noise = Privacy(max_grad_norm=1.0, noise_multiplier=0.0)
+        >>> autograd_gradient(losses, {"weight": weight}, 2, no_noise, Processes())
+        {'weight': tensor([0.7500])}
     """
     totals, weights = Totals(), list(parameters.values())
     with torch.enable_grad():

@@ -26,7 +26,13 @@ _FEWEST_TOKENS = 16
 
 @dataclass(frozen=True)
 class Privacy:
-    """Clip each unit to `max_grad_norm`; add noise of deviation `noise_multiplier` times that."""
+    """The clipping and the noise of a private step.
+
+    Attributes:
+        max_grad_norm: The L2 norm to which each privacy unit's gradient is clipped.
+        noise_multiplier: The noise's standard deviation over `max_grad_norm`; 0 for no noise.
+        entropy: Where the noise comes from.
+    """
 
     max_grad_norm: float
     noise_multiplier: float
@@ -44,12 +50,19 @@ class Privacy:
         return rows.mul_(clip_factors(rows.double().square().sum(1), self.max_grad_norm)[:, None])
 
     def add_noise(self, tensors: Iterable[Tensor]) -> None:
+        """Add one step's Gaussian noise to contiguous tensors on one device, in place."""
         if self.noise_multiplier > 0:
             self.entropy.add_noise(tensors, self.noise_multiplier * self.max_grad_norm)
 
 
 class Score(NamedTuple):
-    """The summed cross-entropy of some targets, and how many of them the model found likeliest."""
+    """How well a model predicts some tokens or classes.
+
+    Attributes:
+        loss: The cross-entropy, summed over the targets.
+        targets: How many tokens or classes were predicted.
+        correct: How many of them the model found likeliest.
+    """
 
     loss: float
     targets: int
@@ -57,12 +70,37 @@ class Score(NamedTuple):
 
 
 class Engine:
-    """Gradients of a model's summed cross-entropy, clipped exactly by privacy unit.
+    """Computes gradients of a model's summed cross-entropy, clipped exactly by privacy unit.
 
-    `bf16` runs matrix products in bfloat16. `micro_batch_tokens` bounds a forward pass; by default
-    it follows from the model's size and the device, and it is halved if memory runs out. Both
-    change nothing but rounding. `frozen` parameters are not trained by this engine. With several
-    `processes`, each passes its own units, and all get the same result.
+    Build it once for a training loop of your own. It keeps no ledger: enter the steps in a
+    `selectivedp.accounting.Ledger` yourself.
+
+    Args:
+        model: A transformers model or a `RecurrentLM`.
+        bf16: Whether matrix products run in bfloat16. It changes nothing but rounding.
+        micro_batch_tokens: The size of a forward pass, which also changes nothing but rounding.
+            By default it follows from the model and the device. It is halved if memory runs out.
+        frozen: Parameters that this engine does not train, even if they require a gradient.
+        processes: The processes of the run. Each passes its own units, and all get one result.
+
+    Raises:
+        UnsupportedModelError: If the model cannot be clipped by unit, as when it mixes examples.
+
+    Examples:
+        One step of DP-SGD:
+
+        >>> from selectivedp import RecurrentLM
+        >>> model = RecurrentLM.new("lstm", vocab_size=10, hidden_size=4)
+        >>> engine, optimizer = Engine(model), torch.optim.SGD(model.parameters(), lr=0.1)
+        >>> units = [[{"input_ids": [1, 2, last], "labels": [1, 2, last]}] for last in range(10)]
+        >>> batch = [units[index] for index in Entropy().poisson_sample(len(units), rate=0.5)]
+        >>> privacy = Privacy(max_grad_norm=1.0, noise_multiplier=3.3)
+        >>> gradients = engine.gradient(batch, divisor=0.5 * len(units), privacy=privacy)
+        >>> for name, parameter in engine.parameters.items():
+        ...     parameter.grad = gradients[name]
+        >>> optimizer.step()
+        >>> gradients["network.output.bias"].shape
+        torch.Size([10])
     """
 
     def __init__(
@@ -90,15 +128,19 @@ class Engine:
     def gradient(
         self, units: Sequence[Examples], divisor: float, privacy: Privacy | None
     ) -> dict[str, Tensor]:
-        """(sum of the units' clipped gradients + noise) / divisor, by parameter name.
+        """Compute the gradient of one step. The parameters' `grad` is left as it is.
+
+        Guarantee: with `privacy`, adding or removing a unit moves the sum by at most
+        `max_grad_norm`, to within the float32 rounding that docs/engine.md states. A unit whose own
+        gradient is not finite counts as zero. An empty batch still gets noise.
 
         Args:
-            units: the batch; each unit is a list of examples, as for `clipped_gradient_sum`.
-            divisor: the expected batch size.
-            privacy: the clip norm and the noise. With None, the result is the plain sum.
+            units: The batch. Each unit is a list of examples, as for `clipped_gradient_sum`.
+            divisor: The expected batch size. The size of the batch that was drawn is private.
+            privacy: The clipping norm and the noise. With None, nothing is clipped or noised.
 
-        Adding or removing a unit moves the sum by at most `max_grad_norm`, to within the float32
-        rounding that docs/engine.md states. A unit whose own gradient is not finite counts as zero.
+        Returns:
+            (sum of the units' clipped gradients + noise) / `divisor`, by parameter name.
         """
         while (totals := self._summed(units, privacy)) is None:
             self._budget //= 2
@@ -106,7 +148,7 @@ class Engine:
         return noised_mean(sums, divisor, privacy, self.processes)
 
     def score(self, examples: Examples) -> Score:
-        """How well the model predicts the examples of all processes. Not private."""
+        """Score the model on the examples of all processes. The result has no noise."""
         with self._step() as step:
             total = step.score(self._findings.call.rows(examples))
         self.processes.sum_(total)
@@ -210,10 +252,31 @@ def noised_mean(
 def clipped_gradient_sum(
     model: nn.Module, units: Sequence[Examples], max_grad_norm: float
 ) -> dict[str, Tensor]:
-    """The sum of the units' gradients, each clipped to `max_grad_norm`, with no noise.
+    """Sum the gradients of privacy units, each clipped to one norm. No noise is added.
 
-    A unit is a list of unpadded examples, each a dict of `input_ids` and `labels` (a list, or one
-    int for a class), and its loss is the sum of their summed cross-entropies. A non-finite
-    gradient counts as zero.
+    A unit's loss is the sum of its examples' summed cross-entropies. For many calls on one model,
+    build an `Engine` once instead.
+
+    Guarantee: adding or removing a unit moves the result by at most `max_grad_norm`, to within the
+    float32 rounding that docs/engine.md states. A unit whose gradient is not finite counts as zero.
+
+    Args:
+        model: A transformers model or a `RecurrentLM`.
+        units: Each is a list of unpadded examples. An example is a dict of `input_ids` and
+            `labels`, which are lists of token ids. For a classifier, `labels` is one int.
+        max_grad_norm: The L2 norm, over all trainable parameters, to clip each unit's gradient to.
+
+    Returns:
+        The sum for each trainable parameter, by its name.
+
+    Examples:
+        A unit is clipped once, however many examples it has:
+
+        >>> from selectivedp import RecurrentLM
+        >>> model = RecurrentLM.new("lstm", vocab_size=10, hidden_size=4)
+        >>> example = {"input_ids": [1, 2, 3], "labels": [1, 2, 3]}
+        >>> sums = clipped_gradient_sum(model, [[example, example]], max_grad_norm=0.1)
+        >>> round(float(torch.nn.utils.get_total_norm(sums.values())), 3)
+        0.1
     """
     return Engine(model).gradient(units, 1.0, Privacy(max_grad_norm, 0.0))

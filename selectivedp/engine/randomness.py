@@ -17,10 +17,19 @@ _GPU_BLOCK = 1 << 25
 
 
 class Entropy:
-    """The randomness that the guarantee rests on: AES-256 in counter mode, rekeyed at each use.
+    """The source of the noise and the sampling that the guarantee rests on.
 
-    Noise for a GPU comes from its own faster Philox generator, with 64 fresh bits at each
-    use, unless `secure` is set.
+    It uses AES-256 in counter mode, with a new key from the operating system at each call. It
+    cannot be seeded or pickled.
+
+    Args:
+        secure: Whether noise for a GPU comes from AES too. By default it comes from torch's faster
+            Philox generator, which is not cryptographic, with 64 new bits of seed at each call.
+
+    Examples:
+        >>> batch = Entropy().poisson_sample(population=10_000, rate=0.1)
+        >>> 800 < len(batch) < 1200
+        True
     """
 
     def __init__(self, secure: bool = False) -> None:
@@ -34,7 +43,15 @@ class Entropy:
         return "philox" if device.type == "cuda" and not self.secure else "aes-256-ctr"
 
     def poisson_sample(self, population: int, rate: float) -> list[int]:
-        """Indices below `population`, each included independently with probability `rate`."""
+        """Draw a batch by Poisson sampling, as the accountant assumes. It may be empty.
+
+        Args:
+            population: The number of privacy units.
+            rate: The probability with which each is included, independently of the others.
+
+        Returns:
+            The indices of the included units, in ascending order.
+        """
         uniform = (_Keystream().words(population).numpy().view(np.uint64) >> np.uint64(11)) + 1
         return np.flatnonzero(uniform <= rate * 2.0**53).tolist()
 

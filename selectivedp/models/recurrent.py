@@ -28,10 +28,27 @@ class RecurrentConfig(PreTrainedConfig):
 
 
 class RecurrentLM(PreTrainedModel, GenerationMixin):
-    """A `network` from token ids (batch, time) to logits, with `generate`, saving and loading.
+    """An LSTM or GRU language model that generates, saves and loads as a transformers model does.
 
-    The network's recurrent layers are stock `nn.LSTM` or `nn.GRU`. It may return its state after
-    the logits. Its config, and so its ledger, stays on the network, however often it is wrapped.
+    Make one with `new`, load one with `from_pretrained`, or wrap a module of your own. The config,
+    which holds the privacy ledger, is kept on that module, so wrapping it again loses nothing.
+
+    Args:
+        network: A module with an `nn.Embedding` and stock `nn.LSTM` or `nn.GRU` layers. It takes
+            token ids (batch, time) and returns logits (batch, time, vocabulary), alone or first
+            in a tuple.
+
+    Examples:
+        >>> import tempfile
+        >>> model = RecurrentLM.new("gru", vocab_size=10, hidden_size=4)
+        >>> ids = torch.tensor([[1, 2, 3]])
+        >>> model.generate(ids, max_new_tokens=2).shape
+        torch.Size([1, 5])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save_pretrained(folder)
+        ...     loaded = RecurrentLM.from_pretrained(folder)
+        >>> torch.allclose(loaded(ids).logits, model(ids).logits)
+        True
     """
 
     config_class = RecurrentConfig
@@ -58,7 +75,15 @@ class RecurrentLM(PreTrainedModel, GenerationMixin):
         num_layers: int = 1,
         tie_embeddings: bool = True,
     ) -> "RecurrentLM":
-        """An untrained "lstm" or "gru" model."""
+        """Make an untrained model.
+
+        Args:
+            cell: "lstm" or "gru".
+            vocab_size: The number of tokens in the tokenizer.
+            hidden_size: The width of the embeddings and of each recurrent layer.
+            num_layers: The number of recurrent layers.
+            tie_embeddings: Whether the output layer shares the embeddings' weights.
+        """
         if cell not in CELLS:
             raise InputError(f"a recurrent model is {' or '.join(CELLS)}, not {cell!r}")
         sizes = {"hidden_size": hidden_size, "num_layers": num_layers}
@@ -70,7 +95,12 @@ class RecurrentLM(PreTrainedModel, GenerationMixin):
     def from_pretrained(  # type: ignore[override]
         cls, folder: StrPath, network: nn.Module | None = None
     ) -> "RecurrentLM":
-        """Load a saved model. One that was the user's own needs a `network` to load into."""
+        """Load a saved model, with its privacy ledger, in evaluation mode.
+
+        Args:
+            folder: A local folder that `save_pretrained` or a trainer wrote.
+            network: A module to load the weights into. It is needed if they are of your own module.
+        """
         saved = read_config(folder)
         if saved is None:
             raise InputError(f"{folder} holds no recurrent model")
@@ -115,7 +145,15 @@ class RecurrentLM(PreTrainedModel, GenerationMixin):
         memory: dict[str, Any] | None = None,
         **_: Any,
     ) -> CausalLMOutput:
-        """Logits, and with `labels` the mean loss. Padding may be on either side."""
+        """Compute the logits of each position's next token.
+
+        Args:
+            input_ids: Token ids (batch, time).
+            attention_mask: 0 at padding, which may be on either side.
+            labels: As `input_ids`, with -100 where nothing is to be predicted. With them, the
+                output has the mean cross-entropy as its `loss`.
+            memory: Where `generate` keeps the recurrent state between tokens. Leave it out.
+        """
         if memory is not None and isinstance(self.network, _Network):
             logits = self.network.next_logits(input_ids, memory)
         elif attention_mask is None or bool(attention_mask[:, 0].all()):
@@ -133,14 +171,18 @@ class RecurrentLM(PreTrainedModel, GenerationMixin):
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, memory: Any = None, **_: Any
     ) -> dict[str, Any]:
-        """Ours carries its state in `memory`. Any other reads the last `_CONTEXT` tokens anew."""
+        """Choose what `forward` reads for the next token; `generate` calls this.
+
+        A built-in network with no padding carries its state in `memory`. In any other case the
+        last 512 tokens are read again.
+        """
         if isinstance(self.network, _Network) and (attention_mask is None or attention_mask.all()):
             return {"input_ids": input_ids, "memory": memory}
         mask = None if attention_mask is None else attention_mask[:, -_CONTEXT:]
         return {"input_ids": input_ids[:, -_CONTEXT:], "attention_mask": mask}
 
     def generate(self, *args: Any, **options: Any) -> Any:
-        """transformers' own `generate`."""
+        """Generate tokens, with the arguments of transformers' own `generate`."""
         return super().generate(*args, **(options | {"use_cache": False, "memory": {}}))
 
 

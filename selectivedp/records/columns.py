@@ -42,10 +42,22 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that the user named. Their case, spaces and hyphens do not matter.
+    """Which columns of the data to read, and as what. `Columns.of` builds one for plain text.
 
-    If it `continues_chat`, the target goes on from a text's messages, and alone is learned.
-    The unit "none" says that each row is a unit: `unit` is then None, and `rows_are_units` is set.
+    Case, spaces and hyphens in a column's name do not matter.
+
+    Attributes:
+        text: The column of text or chat messages; by default `text` or `messages`.
+        unit: Rows that share its value are one privacy unit. The name "none" is stored as None,
+            and sets `rows_are_units`.
+        secrets: Columns whose values are secrets.
+        needs_spans: Whether every row must have `spans`.
+        pair: The column of a second text, which a classifier reads with the first.
+        target: The column of the text that the model learns to write.
+        label: The column of classes.
+        continues_chat: Whether the target follows the text's messages, and alone is learned.
+        rows_are_units: Whether the user has said that each row is a unit.
+        more_texts: Text columns after the first.
     """
 
     text: str | None = None
@@ -57,7 +69,7 @@ class Columns:
     label: str | None = None
     continues_chat: bool = False
     rows_are_units: bool = False
-    more_texts: tuple[str, ...] = ()  # text columns after the first
+    more_texts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.unit == "":

@@ -77,7 +77,20 @@ def with_row_spans(record: Record, content: Any, cell: Any, place: str) -> Recor
 
 
 def join_turns(messages: Iterable[tuple[Record, Record]]) -> Record:
-    """The chat of these roles and contents, each with its own spans."""
+    """Join messages into one chat, whose text has a line "role: content" for each.
+
+    Args:
+        messages: The role and the content of each message. The spans of both are carried over.
+
+    Examples:
+        >>> content = Record("I am Ann", spans=(Span(5, 8, "PERSON"),))
+        >>> chat = join_turns([(Record("user"), content), (Record("assistant"), Record("Hello"))])
+        >>> print(chat.text)
+        user: I am Ann
+        assistant: Hello
+        >>> chat.spans
+        (Span(start=11, end=14, label='PERSON'),)
+    """
     lines, turns, offset = [], [], 0
     spans: list[Span] = []
     for role, content in messages:
@@ -90,7 +103,7 @@ def join_turns(messages: Iterable[tuple[Record, Record]]) -> Record:
 
 
 def split_turns(chat: Record) -> Iterator[tuple[Record, Record]]:
-    """The reverse of `join_turns`."""
+    """Yield the role and the content of each message, with their spans; `join_turns` reversed."""
 
     def part(start: int, end: int) -> Record:
         first, last = (bisect_right(chat.spans, at, key=lambda s: s.end) for at in (start, end))
@@ -100,7 +113,7 @@ def split_turns(chat: Record) -> Iterator[tuple[Record, Record]]:
 
 
 def with_tags(record: Record) -> Record:
-    """The record as a model reads it: each tag in brackets before its message."""
+    """Return the record as a model reads it: each `Turn.tag` in brackets before its message."""
     if not any(turn.tag for turn in record.turns):
         return record
 
@@ -122,6 +135,7 @@ def with_turns(chat: Record, messages: Iterable[tuple[Record, Record]]) -> Recor
 
 
 def shift_spans(spans: Iterable[Span], by: int) -> tuple[Span, ...]:
+    """Move spans `by` characters to the right, or to the left if it is negative."""
     return tuple(Span(start + by, end + by, label) for start, end, label in spans)
 
 
@@ -185,7 +199,20 @@ def _parse_span(item: Any, length: int, place: str) -> Span:
 
 
 def add_spans(record: Record, spans: Sequence[Span]) -> Record:
-    """The record with more spans. In a chat they are cut so that its structure stays intact."""
+    """Return a copy of a record with more secrets marked.
+
+    Spans that overlap are merged. In a chat they are then cut to the messages' contents, and to
+    roles that may be a speaker's name, so that replacing them leaves the chat's structure intact.
+
+    Args:
+        record: The record, whose own spans are kept.
+        spans: More spans, in any order. They are not checked against the text's length.
+
+    Examples:
+        >>> record = Record("Ask Ann Lee", spans=(Span(4, 7, "PERSON"),))
+        >>> add_spans(record, [Span(6, 11, "NAME")]).spans
+        (Span(start=4, end=11, label='PERSON'),)
+    """
     if not spans:
         return record
     merged = merge_spans([*record.spans, *spans])

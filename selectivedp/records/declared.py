@@ -26,7 +26,10 @@ _NO_ITEM = ("None", "True", "False", "nan")
 
 
 class Declared:
-    """Each privacy unit's declared secrets. Those of one unit are never sought in another."""
+    """Collects the values of each privacy unit's secret columns, and marks them in its text.
+
+    The values of one unit are never sought in another.
+    """
 
     def __init__(self) -> None:
         self._by_unit: dict[str, Values] = defaultdict(Values)

@@ -31,16 +31,32 @@ def load_records(
     unit_column: str | None = None,
     secret_columns: Iterable[str] = (),
 ) -> list[Record]:
-    """One record for each row of a file, a list, a DataFrame or a `datasets.Dataset`, in order.
+    """Read a file or a dataset into records, one for each row, in order.
+
+    No detector is run. A record's spans are its row's own `spans` and the marks from
+    `secret_columns`.
 
     Args:
-        source: the data; docs/data.md lists the formats.
-        text_column: the column of text or of chat messages, if it is not `text` or `messages`.
+        source: A path, a list of strings or dicts, a DataFrame or a `datasets.Dataset`.
+            docs/data.md lists the formats.
+        text_column: The column of text or of chat messages, if it is not `text` or `messages`.
             With a list of names, a row gives a record for each, and they are in one unit.
-        unit_column: rows that share its value are one privacy unit; with "none", each row is one.
-        secret_columns: their values are marked wherever the text of the same unit has them.
+        unit_column: Rows that share its value are one privacy unit. With "none", each row is one.
+        secret_columns: Their values are marked wherever the text of the same unit has them.
 
-    Those marks, and a row's own `spans`, are in `Record.spans`.
+    Raises:
+        InputError: If a row cannot be read, a named column is missing, or no row has any text.
+
+    Examples:
+        The name in Ann's second row is marked in her first too:
+
+        >>> rows = [
+        ...     {"user": 7, "name": "", "text": "This is Ann."},
+        ...     {"user": 7, "name": "Ann", "text": "Where is my parcel?"},
+        ... ]
+        >>> first, second = load_records(rows, unit_column="user", secret_columns=["name"])
+        >>> first.unit, first.spans
+        ('7', (Span(start=8, end=11, label='NAME'),))
     """
     return list(read_records(source, Columns.of(text_column, unit_column, secret_columns)))
 
@@ -48,17 +64,37 @@ def load_records(
 def load_labelled(
     source: Source, *, text_column: Names | None = None, unit_column: str | None = None
 ) -> list[Record]:
-    """Records whose spans are the true secrets.
+    """Read a labelled sample, whose spans are the true secrets, for `measure_detector`.
 
-    The source is a corrected file of `selectivedp label`, which brings its own units, or
-    anything that `load_records` reads in which every row has `spans`.
+    Args:
+        source: A corrected file of `selectivedp label`, which brings its own units, or anything
+            that `load_records` reads in which every row has `spans`.
+        text_column: As for `load_records`.
+        unit_column: As for `load_records`.
+
+    Examples:
+        >>> rows = [{"text": "Call Ann.", "spans": [{"start": 5, "end": 8, "label": "PERSON"}]}]
+        >>> load_labelled(rows)[0].spans
+        (Span(start=5, end=8, label='PERSON'),)
     """
     columns = replace(Columns.of(text_column, unit_column, ()), needs_spans=True)
     return list(read_records(source, columns))
 
 
 def read_records(source: Source, columns: Columns) -> Iterator[Record]:
-    """Stream the records of a source; one that turns out to have no text is an error."""
+    """Read records one at a time, where `load_records` returns a list of them all.
+
+    A bad row, or a source with no text, raises `InputError` only when the reading gets that far.
+
+    Args:
+        source: As for `load_records`.
+        columns: Which columns to read.
+
+    Examples:
+        >>> rows = [{"note": "Hello."}, {"note": "Goodbye."}]
+        >>> [record.text for record in read_records(rows, Columns(text="note"))]
+        ['Hello.', 'Goodbye.']
+    """
     if isinstance(source, str | os.PathLike) and is_marked(path := Path(source).expanduser()):
         return iter(_labelling_file(path, columns))
     if columns.unit and columns.secrets:

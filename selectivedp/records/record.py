@@ -10,10 +10,15 @@ USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 class Turn(NamedTuple):
-    """A chat message whose content is `text[start:end]` of its record.
+    """One message of a chat, whose content is `text[start:end]` of its record.
 
-    `tag` is public, like a class label: it is never detected or replaced, and a model in training
-    reads it in brackets before the content. A reply that is not `learned` is only context.
+    Attributes:
+        role: Who speaks, such as "user".
+        start: Where the content begins in the record's text.
+        end: Where it ends.
+        tag: A public label for the message, which is never detected or replaced. A model in
+            training reads it in brackets before the content.
+        learned: False for a reply that is only context, and is not to be learned.
     """
 
     role: str
@@ -29,16 +34,26 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Record:
-    """One row of the input. It has no `repr`, so that logs and tracebacks cannot quote it.
+    """A text or a chat from one row of the input, with its secrets marked.
 
-    Chat messages become one text of "role: content" lines, and `turns` locates the contents.
-    `spans` are sorted and disjoint, and in a chat each lies within one content, or within a role
-    that is not one of `USUAL_ROLES`, since that may be a speaker's name. A pair of texts, or
-    a source and its target, is a chat of two turns. `label` is a class, which is public.
+    Its `repr` shows no field, so that logs and tracebacks cannot quote it. A pair of texts, or a
+    source and its target, is a chat of two turns. `ids` and `column` do not count in comparisons.
 
-    Two fields tell where a record was read, and do not count in comparisons. `ids` has the row's
-    (column, value) for the unit column or, if none was chosen, for each column that looks like one.
-    `column` names the text column, if the row has several.
+    Attributes:
+        text: The text. For a chat it has a line "role: content" for each message.
+        unit: Records that share it are one privacy unit. With None, the record is a unit alone.
+        spans: The secrets, sorted and disjoint. In a chat each lies within one content, or within
+            a role that is not one of `USUAL_ROLES`, since that may be a speaker's name.
+        turns: Where a chat's messages stand in `text`; empty for plain text.
+        label: The class, for a classifier. It is public.
+        ids: The row's (column, value) for the unit column or, if none was chosen, for each column
+            that looks like one.
+        column: The name of the text column, if the row has several.
+
+    Examples:
+        >>> record = Record("Call Ann today.", spans=(Span(5, 8, "PERSON"),))
+        >>> list(record.pieces())
+        [('Call ', None), ('Ann', 'PERSON'), (' today.', None)]
     """
 
     text: str
@@ -86,13 +101,26 @@ def by_row(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def unit_indices(records: Iterable[Record]) -> list[list[int]]:
-    """Positions of each privacy unit's records, in order of first appearance."""
+    """Group records as `group_units` does, but return their positions in place of the records."""
     units: dict[str | int, list[int]] = {}
     for index, record in enumerate(records):
-        units.setdefault(index if record.unit is None else record.unit, []).append(index)
+        key = index if record.unit is None else record.unit
+        units.setdefault(key, []).append(index)
     return list(units.values())
 
 
 def group_units(records: Sequence[Record]) -> list[Unit]:
-    """Records that share a `unit` form one privacy unit; any other record is its own."""
+    """Group records into privacy units, in the order in which the units first appear.
+
+    A privacy unit is what one epsilon covers: all the records that share a `unit`, or one record
+    that has none.
+
+    Args:
+        records: The records, as `load_records` returns them.
+
+    Examples:
+        >>> records = [Record("a", unit="ann"), Record("b"), Record("c", unit="ann")]
+        >>> [[record.text for record in unit] for unit in group_units(records)]
+        [['a', 'c'], ['b']]
+    """
     return [[records[index] for index in indices] for indices in unit_indices(records)]

@@ -61,15 +61,27 @@ def length_of(row: Sequence[Record]) -> int:
 
 
 def attach_spans(records: Sequence[Record], path: StrPath) -> Iterator[Record]:
-    """The records with the spans that `selectivedp detect` found in them added to their own.
-
-    Args:
-        records: the data, read with the columns that `detect` was given.
-        path: the spans file.
+    """Yield the records, each with the spans that `detect_file` found added to its own.
 
     Spans that were made for other texts, another order, other units or other secret columns are
-    refused: they would leave secrets visible. That takes the side file which `detect` writes.
-    Without one, only the number of lines, the offsets and any span's `text` can be checked.
+    refused, since they would leave secrets visible. That check needs the side file, PATH.meta.
+    Without it, only the number of lines, the offsets and any span's `text` are checked.
+
+    Args:
+        records: The data, read with the columns that detection was given.
+        path: The file that `detect_file` or `selectivedp detect` wrote.
+
+    Examples:
+        >>> import tempfile
+        >>> from selectivedp.detect import detect_file
+        >>> from selectivedp.records import load_records
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     data, spans = Path(folder, "notes.jsonl"), Path(folder, "spans.jsonl")
+        ...     _ = data.write_text('{"text": "My PIN is 4821."}')
+        ...     detect_file(data, spans, "digits")
+        ...     [record] = attach_spans(load_records(data), spans)
+        >>> record.spans
+        (Span(start=10, end=14, label='NUMBER'),)
     """
     path = Path(path).expanduser()
     check_spans_file(path, Outline.of(records))

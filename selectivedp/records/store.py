@@ -17,7 +17,12 @@ T = TypeVar("T")
 
 
 class Computed(Sequence[T]):
-    """`item(index)` for each index below `count`, computed when it is asked for."""
+    """A read-only sequence whose items are computed each time that they are asked for.
+
+    Args:
+        count: Its length.
+        item: Computes the item at an index.
+    """
 
     def __init__(self, count: int, item: Callable[[int], T]) -> None:
         self._indices, self._item = range(count), item
@@ -34,9 +39,18 @@ class Computed(Sequence[T]):
 
 
 def stored(units: Iterable[Unit]) -> Sequence[Unit]:
-    """The units, packed in memory up to `MEMORY_BYTES` and after that in an encrypted file.
+    """Read privacy units into a sequence that can be larger than memory.
 
-    The file has no name and its key is never saved, so nothing can be read once the process ends.
+    The first 256 MiB are packed in memory, and the rest go to an encrypted temporary file. The
+    file has no name and its key is never saved, so nothing can be read once the process ends.
+
+    Args:
+        units: The units, which are read once.
+
+    Examples:
+        >>> units = stored([Record(f"Note {number}")] for number in range(3))
+        >>> len(units), units[2][0].text
+        (3, 'Note 2')
     """
     packed: list[bytes] = []
     size, spill = 0, _Spill()

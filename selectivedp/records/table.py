@@ -35,9 +35,10 @@ class _AnyOf(Columns):
 
 
 class Cells:
-    """A row's cells by name, whose case, spaces and hyphens do not matter.
+    """One row of `read_table`, with methods that read a cell by its column's name.
 
-    A cell that is missing or of the wrong kind is an error that gives `place`.
+    Case, spaces and hyphens in a name do not matter. A cell of the wrong kind, or a missing one
+    that `text`, `name` or `chat` asks for, is an `InputError` that gives the row's place.
     """
 
     def __init__(self, row: Row) -> None:
@@ -63,6 +64,7 @@ class Cells:
         return None if isinstance(cell, str) and not cell.strip() else cell
 
     def text(self, name: str) -> str:
+        """The cell as text; empty if it is blank."""
         return check_size(parse_text(self._required(name), self.place), self.place).text
 
     def name(self, name: str) -> str:
@@ -70,7 +72,7 @@ class Cells:
         return unit_name(self._required(name), self.place, name)
 
     def number(self, name: str) -> float | None:
-        """None for a blank cell."""
+        """The cell as a finite number; None if it is absent or blank."""
         if (cell := self.get(name)) is None:
             return None
         text = str(cell).strip()
@@ -88,7 +90,7 @@ class Cells:
         return parse_json(cell, f"{self.place}, {name}") if isinstance(cell, str) else cell
 
     def chat(self, name: str) -> Record:
-        """With its messages' `spans`, and the row's."""
+        """The cell's list of messages as a record, with their `spans` and the row's."""
         self._required(name)
         if not isinstance(messages := self.nested(name), list | tuple):
             raise InputError(f"{self.place}: {name} must be a list of messages")
@@ -114,7 +116,17 @@ class Cells:
 
 
 def read_table(source: Source, *keys: str) -> Iterator[Cells]:
-    """The rows of whatever `load_records` takes. A header is known by any one of the `keys`."""
+    """Yield the rows of a table whose columns are more than a text, such as ratings.
+
+    Args:
+        source: A path, a list of dicts, a DataFrame or a `datasets.Dataset`.
+        *keys: Names of columns that are expected. A file's header is known by any one of them.
+
+    Examples:
+        >>> [row] = read_table([{"Reply": "Thanks!", "Rating": "4.5"}], "reply")
+        >>> row.text("reply"), row.number("rating")
+        ('Thanks!', 4.5)
+    """
     empty = True
     for row in rows_of(source, _AnyOf(keys=keys)):
         empty = False

@@ -10,7 +10,10 @@ from selectivedp.records.record import Record, by_row
 
 
 class RepeatedIds:
-    """Finds the columns in which an id occurs more than once. It keeps hashes, in memory only."""
+    """Finds the columns in which an id occurs in several rows, which may be one person's.
+
+    It keeps hashes of the ids, in memory only.
+    """
 
     def __init__(self) -> None:
         self._hashes: dict[str, array[int]] = defaultdict(lambda: array("q"))
@@ -39,7 +42,7 @@ class RepeatedIds:
 
 
 class UnitSurvey:
-    """Learns how records are grouped as they stream past, wherever they came from."""
+    """Watches a stream of records, to learn which column groups them into units, or should."""
 
     def __init__(self) -> None:
         self._columns: set[str | None] = set()

@@ -114,10 +114,17 @@ def _forms(label: str) -> list[str]:
 
 
 class Fakes:
-    """Replaces a secret with a made-up value, which depends on the label and `rng` alone.
+    """A replacer that puts a made-up value of the same kind in a secret's place.
 
     It knows the labels of this package, spaCy and Presidio, and usual column names. Any other
     label gets a word, a name, a number or an id.
+
+    Guarantee: a value depends on the label and the random stream alone. It is not shaped like the
+    secret, and can equal it only by chance.
+
+    Examples:
+        >>> Fakes()("PHONE", random.Random(0))
+        '7048764759'
     """
 
     @functools.cached_property

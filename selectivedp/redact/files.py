@@ -42,19 +42,39 @@ def redact_file(
     keep_columns: Iterable[str] = (),
     on_progress: Update | None = None,
 ) -> Summary:
-    """Copy a file with the secrets in all its columns replaced.
+    """Copy a file, with the secrets in all its columns replaced.
+
+    There is no guarantee: a secret that is not found stays in the copy. Without `spans`, the same
+    call continues an interrupted run, if the detector is given by name and the data is unchanged.
 
     Args:
-        path, out: the file, and a new one of the same format.
-        detector: by default "default" or, with `spans`, the one that made them.
-        replacer: what stands for a secret; by default its mask.
-        spans: an output of `detect_file`. The detector then reads only the other columns.
-        seed: for the replacer's random streams.
-        text_column, unit_column, secret_columns: as for `load_records`.
-        keep_columns: columns to copy as they are, without examining them.
-        on_progress: called with the rows done and their total, once through each stage.
+        path: The file to read.
+        out: A new file, with the same suffix.
+        detector: Anything that `get_detector` takes. By default it is "default" or, with `spans`,
+            the built-in parts of the detector that made them.
+        replacer: Makes the text that stands for a secret; by default `Masks()`.
+        spans: An output of `detect_file`. The detector then reads only the other columns.
+        seed: For the replacer's random streams, of which each privacy unit has its own.
+        text_column: As for `load_records`.
+        unit_column: As for `load_records`.
+        secret_columns: As for `load_records`.
+        keep_columns: Columns to copy as they are, without examining them.
+        on_progress: Called with the rows done and their total, once through each stage.
 
-    There is no guarantee: what is not found stays. The same call continues an interrupted run.
+    Returns:
+        The numbers of rows (`records`) and of secrets in their text (`secrets`), and which other
+            columns were examined, changed or copied.
+
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     data, out = Path(folder, "notes.jsonl"), Path(folder, "redacted.jsonl")
+        ...     _ = data.write_text('{"text": "My PIN is 4821."}')
+        ...     summary = redact_file(data, out, "digits")
+        ...     print(json.loads(out.read_text())["text"])
+        My PIN is <NUMBER>.
+        >>> summary.records, summary.secrets
+        (1, 1)
     """
     columns = Columns.of(text_column, unit_column, secret_columns)
     kept = names_in(keep_columns)

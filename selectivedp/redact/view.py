@@ -13,13 +13,21 @@ _WORD = re.compile(r"\w\S*")
 
 
 class Replacer(Protocol):
-    """Makes the text that stands for a secret. It is never shown the value."""
+    """A function from a secret's label and a random stream to the text that stands for the secret.
+
+    It is never shown the secret's value. `Masks` and `Fakes` are replacers.
+    """
 
     def __call__(self, label: str, rng: random.Random) -> str: ...
 
 
 class Masks:
-    """Replaces a secret with its label, as in "<PERSON>"."""
+    """A replacer that puts a secret's label, in angle brackets, in its place.
+
+    Examples:
+        >>> Masks()("PERSON", random.Random(0))
+        '<PERSON>'
+    """
 
     def __call__(self, label: str, rng: random.Random) -> str:
         return mask(label)
@@ -30,10 +38,26 @@ def mask(label: str) -> str:
 
 
 def redact_unit(unit: Unit, replacer: Replacer, rng: random.Random) -> list[Record]:
-    """The unit with its secrets replaced; spans and turns then locate the replacements.
+    """Replace the marked secrets of one privacy unit.
 
-    The result depends only on what is public: the text outside spans, their places and labels,
-    and which of them are exactly equal. Equal values share the replacement drawn for the first.
+    Equal values share the replacement that was drawn for the first of them.
+
+    Guarantee: of the unit's text, the result depends only on what is public: the text outside the
+    spans, their places and labels, and which of them are exactly equal.
+
+    Args:
+        unit: The unit's records, with their secrets marked.
+        replacer: Makes the text that stands for a secret, such as `Masks()` or `Fakes()`.
+        rng: The replacer's random stream. Give each unit its own, and never seed it with text.
+
+    Returns:
+        New records, whose spans locate the replacements.
+
+    Examples:
+        >>> unit = [Record("Call Ann today.", spans=(Span(5, 8, "PERSON"),))]
+        >>> [redacted] = redact_unit(unit, Masks(), random.Random(0))
+        >>> redacted.text, redacted.spans
+        ('Call <PERSON> today.', (Span(start=5, end=13, label='PERSON'),))
     """
     replacement = unit_replacements(replacer, rng)
     return [replace_spans(record, replacement) for record in unit]
@@ -77,7 +101,17 @@ def replace_spans(record: Record, replacement: Callable[[str, str], str]) -> Rec
 
 
 def masked_share(records: Iterable[Record]) -> float:
-    """The share of words that are secret. A secret counts as one word, whatever its length."""
+    """Compute the share of words that are marked as secret.
+
+    Guarantee: a secret counts as one word, so the share does not depend on its value or length.
+
+    Args:
+        records: Records with their secrets marked.
+
+    Examples:
+        >>> masked_share([Record("Please call Ann Lee today", spans=(Span(12, 19, "PERSON"),))])
+        0.25
+    """
     secrets = words = 0
     for record in records:
         secrets += len(record.spans)

@@ -9,14 +9,43 @@ from selectivedp.report.card import model_card
 
 
 class PrivacyReport(Guarantee):
-    """What training guarantees. `str(report)` says it in plain words.
+    """The privacy guarantee of a trained model. `str(report)` says it in plain words.
 
-    Its fields are those of `selectivedp.accounting.Guarantee`.
+    A trainer returns one as `result.privacy`, and `PrivacyReport.load(folder)` reads a saved
+    model's. Its attributes are those of `selectivedp.accounting.Guarantee`.
+
+    Guarantee: take two datasets that differ only in the values of one privacy unit's detected
+    secrets, and give the same masked text. Any set of models is at most e^epsilon times as likely
+    to come from one as from the other, plus `delta`, where epsilon is `epsilon.detected_swap`.
+    If that is None, nothing is guaranteed.
+
+    Examples:
+        The report of a training loop of your own:
+
+        >>> import tempfile
+        >>> from selectivedp.accounting import Ledger, Mechanism
+        >>> ledger = Ledger([Mechanism("dpsgd", "original", 0.25, noise_multiplier=3.3, steps=60)])
+        >>> report = PrivacyReport.from_ledger(
+        ...     ledger,
+        ...     delta=1e-6,
+        ...     units=1000,
+        ...     method="dpsgd",
+        ...     detector="none",
+        ...     replacement=None,
+        ...     noise_source="aes-256-ctr",
+        ...     base_model=None,
+        ... )
+        >>> round(report.epsilon.detected_swap, 2)
+        5.83
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report.save(folder)
+        ...     PrivacyReport.load(folder) == report
+        True
     """
 
     @classmethod
     def of(cls, guarantee: Guarantee) -> "PrivacyReport":
-        """The report of a guarantee."""
+        """Make a report with the same attributes as a `Guarantee`."""
         return cls(**vars(guarantee))
 
     def save(self, folder: StrPath) -> None:
