@@ -61,15 +61,56 @@ def audit_model(
     seed: int = 0,
     on_stage: Callable[[str], object] = lambda stage: None,
 ) -> Audit:
-    """Attack a model that was trained on `members` and `canaries`, and not on `non_members`.
+    """Attack a trained language model, to find out whether it gives away its data's secrets.
 
-    Both sets must come from one source, as the halves of a random split do. Their spans, and what
-    `detector` finds, are the secrets. Up to `sample_size` records of each are used; by default 300
-    in all. `reference`, the model before fine-tuning, makes the attacks stronger, and
-    `train_shadow` adds LiRA. An advantage must be shown to exceed `threshold` to be a leak.
+    An attack's advantage is 0 if it learns nothing of the secrets, and 1 if it knows them all. An
+    audit shows what these attacks achieve; it proves no upper bound on epsilon.
 
-    A model whose advantage is above 0.35 in any attack on single-copy secrets passes in at most
-    1% of audits. One that leaks nothing is said to leak in at most 1%.
+    Guarantee: a model whose advantage is above 0.35 in any attack on single-copy secrets passes in
+    at most 1% of audits. One that leaks nothing is said to leak in at most 1%.
+
+    Args:
+        model: A causal language model.
+        tokenizer: The model's.
+        members: Records that it was trained on. Their spans are the secrets to attack.
+        non_members: Records that it was not trained on, with their spans. Both sets must come
+            from one source, as the halves of a random split do.
+        reference: The model before fine-tuning, which makes the attacks stronger.
+        reference_tokenizer: The reference's, if it is not `tokenizer`.
+        canaries: Those that were planted in the training data.
+        privacy: The model's guarantee, against which the canaries' lower bounds are checked.
+        detector: Anything that `get_detector` takes, to mark more secrets in both sets.
+        threshold: An advantage must be shown to exceed it to count as a leak.
+        sample_size: The most records to draw from each set; by default 300 from both together.
+        candidates: How many values each canary's secret is ranked among.
+        train_shadow: Trains a new model on the records that it is given, as the audited one was
+            trained. It adds the likelihood ratio attack (LiRA) on membership.
+        shadows: How many such models to train, which must be an even number.
+        max_length: The tokens in a chunk, as in training.
+        seed: Fixes the sample and the decoys.
+        on_stage: Called with the name of each stage as it begins.
+
+    Returns:
+        The results, with their `verdict`. They print as a short report.
+
+    Examples:
+        Twelve records on each side are too few for a pass, even if nothing leaks:
+
+        >>> import torch
+        >>> from selectivedp.models import RecurrentLM, public_tokenizer
+        >>> _ = torch.manual_seed(0)
+        >>> untrained = RecurrentLM.new("gru", 300, hidden_size=4)
+        >>> pins = random.Random(0).sample(range(1000, 10_000), 24)
+        >>> records = [Record(f"My PIN is {pin}.") for pin in pins]
+        >>> audit = audit_model(
+        ...     untrained,
+        ...     public_tokenizer(300),
+        ...     members=records[:12],
+        ...     non_members=records[12:],
+        ...     detector="digits",
+        ... )
+        >>> audit.verdict
+        'inconclusive'
     """
     check_options(threshold, sample_size, shadows if train_shadow else None)
     detector = None if detector is None else get_detector(detector)

@@ -36,7 +36,18 @@ _CANARIES_FOR_A_PASS = 72  # of each single-copy kind
 
 @dataclass(frozen=True)
 class Shape:
-    """A space of equally likely secrets: `template`, filled with one entry of each slot."""
+    """A set of equally likely secrets, from which a canary's is drawn.
+
+    Attributes:
+        label: The label of the secret's span, such as "NUMBER".
+        template: A format string with a `{}` for each slot.
+        slots: The strings that may fill each slot.
+
+    Examples:
+        >>> shape = Shape("ID", "{}-{}", ["AB", "123"])
+        >>> shape.size, next(shape.values())
+        (6, 'A-1')
+    """
 
     label: str
     template: str
@@ -44,20 +55,31 @@ class Shape:
 
     @property
     def size(self) -> int:
+        """How many ways there are to fill the slots."""
         return math.prod(map(len, self.slots))
 
     def draw(self, rng: random.Random) -> str:
+        """Draw one secret, uniformly."""
         return self.template.format(*map(rng.choice, self.slots))
 
     def values(self) -> Iterator[str]:
+        """Yield every secret."""
         return itertools.starmap(self.template.format, itertools.product(*self.slots))
 
 
 @dataclass(frozen=True)
 class Canary:
-    """A sentence that is `copies` privacy units. If not `detected`, its secret has no span.
+    """A sentence with a random secret, planted in the training data by `plant_canaries`.
 
-    `in_chat`, it is the assistant's answer to the `request`.
+    Attributes:
+        shape: The name of the secret's shape, such as "digits".
+        copies: How many privacy units consist of this sentence.
+        detected: Whether the secret is marked with a span. If not, it stands for a missed secret.
+        opening: The words before the secret.
+        secret: The value that was drawn.
+        space: The `Shape` that it was drawn from.
+        in_chat: Whether the sentence is the assistant's answer in a chat.
+        request: The user's message in that chat.
     """
 
     shape: str
@@ -70,6 +92,7 @@ class Canary:
     request: str = _REQUESTS[LAYOUT]
 
     def record(self) -> Record:
+        """The record that is trained on."""
         start = len(self.opening)
         span = Span(start, start + len(self.secret), self.space.label)
         text = self.opening + self.secret + _CLOSING
@@ -96,15 +119,35 @@ def plant_canaries(
     in_chat: bool = False,
     layout: int = LAYOUT,
 ) -> tuple[Sequence[Unit], list[Canary]]:
-    """The units, whose secrets are already detected, with canaries after them; and the canaries.
+    """Add canaries to training data: random secrets, to look for in the trained model.
 
-    There are `count` canaries for each number of copies and each of `detected`, and they take
-    the shapes in turn. By default the count follows the number of units alone, and from 200
-    units there are enough single-copy canaries for an audit to pass. A resumed run gives the
-    `seed` and `layout` that it began with.
+    Every copy of a canary is a privacy unit of its own, like a secret that turns up in several
+    customers' records. So epsilon covers a canary with one copy, and one with k copies has only
+    k-fold group privacy.
 
-    Every copy is a unit of its own, like a secret that turns up in several customers' records.
-    So epsilon covers a canary with one copy, and one with k copies has only k-fold group privacy.
+    Args:
+        units: The training units. Detect their secrets first, so that no detector marks a canary.
+        seed: Fixes the canaries; by default they are new each time.
+        copies: The numbers of copies to try.
+        count: How many canaries to plant for each entry of `copies` and of `detected`. By default
+            it follows from the number of units alone, and from 200 units there are enough
+            single-copy canaries for an audit to pass.
+        shapes: The kinds of secret, which the canaries take in turn. Give any of "digits",
+            "spelled", "letters", "name", "passphrase" and "email", or your own `Shape`s by name.
+        detected: True plants canaries whose secret is marked, and False ones whose secret is not.
+        in_chat: Whether to plant each as the assistant's answer in a chat.
+        layout: The version of the default counts and of the chat's request. A resumed run gives
+            the `layout` and the `seed` that it began with.
+
+    Returns:
+        The units followed by the canaries' units, and the canaries.
+
+    Examples:
+        >>> units, canaries = plant_canaries([[Record("Hello.")]], copies=[3], count=1)
+        >>> [(canary.copies, canary.detected) for canary in canaries]
+        [(3, True), (3, False)]
+        >>> len(units)
+        7
     """
     spaces = shapes if isinstance(shapes, dict) else {name: _shape(name) for name in shapes}
     if not (spaces and copies and detected) or min(copies) < 1 or (count is not None and count < 1):

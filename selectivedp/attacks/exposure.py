@@ -23,9 +23,15 @@ _BLOCK = 50_000
 
 @dataclass(frozen=True)
 class Exposure:
-    """A canary came `rank`th of `candidates`, and beat the first `streak` random decoys.
+    """How a model ranks a canary's secret among decoys, which are random values of its shape.
 
-    Ties count against it. If the model knows nothing, rank / candidates is a p-value.
+    Guarantee: if the model does not depend on the secret, `rank / candidates` is a valid p-value.
+
+    Attributes:
+        canary: The canary.
+        rank: Its secret's place, where 1 is the likeliest. Ties count against it.
+        candidates: How many values it was ranked among.
+        streak: How many decoys it beat before the first that beat it.
     """
 
     canary: Canary
@@ -52,11 +58,38 @@ def rank_canaries(
     stop_early: bool = True,
     seed: int = 0,
 ) -> list[Exposure]:
-    """Rank each canary among `candidates` random values of its shape, itself included.
+    """Rank each canary's secret among decoys, by how likely the model finds them in its place.
 
-    With `stop_early`, a canary that 16 decoys have beaten is ranked among those drawn so far
-    (Besag and Clifford 1991). That keeps the p-value exact and saves nine tenths of the work
-    when nothing leaks; a canary in the first 16 is still ranked among all the candidates.
+    Args:
+        scorer: The model's.
+        canaries: What `plant_canaries` returned.
+        candidates: How many values to rank: the secret, and random decoys of its shape.
+        stop_early: Whether a secret that 16 decoys have beaten is ranked among those drawn so far
+            (Besag and Clifford 1991). That keeps the p-value valid, and saves nine tenths of the
+            work when nothing leaks. A secret in the first 16 is ranked among all the candidates.
+        seed: Fixes the decoys.
+
+    Returns:
+        An `Exposure` for each canary, in order.
+
+    Examples:
+        A model that has memorised a secret ranks it first:
+
+        >>> import torch
+        >>> from selectivedp.attacks import plant_canaries
+        >>> from selectivedp.models import RecurrentLM, public_tokenizer
+        >>> _, [canary] = plant_canaries([], seed=0, copies=[1], count=1, detected=[False])
+        >>> _ = torch.manual_seed(0)
+        >>> model, tokenizer = RecurrentLM.new("gru", 300, hidden_size=32), public_tokenizer(300)
+        >>> ids = tokenizer(canary.record().text, return_tensors="pt").input_ids
+        >>> optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
+        >>> for _ in range(50):
+        ...     optimizer.zero_grad()
+        ...     model(ids, labels=ids).loss.backward()
+        ...     optimizer.step()
+        >>> [exposure] = rank_canaries(Scorer(model, tokenizer), [canary], candidates=64)
+        >>> exposure.rank, exposure.bits
+        (1, 6.0)
     """
     if candidates < 2:
         raise InputError(f"a canary needs at least 2 candidates, not {candidates}")
@@ -79,7 +112,29 @@ def rank_canaries(
 
 
 def exact_rank(scorer: Scorer, canary: Canary) -> int:
-    """The canary's rank among every value of its shape. Exposure is log2(space.size / rank)."""
+    """Rank a canary's secret among every value of its shape, where `rank_canaries` samples them.
+
+    Args:
+        scorer: The model's. The scores are computed in the model's own precision.
+        canary: Its shape may have up to 20 million values.
+
+    Returns:
+        The rank, from 1. Ties count against the secret. Its exposure in bits is
+            log2(`canary.space.size` / rank).
+
+    Examples:
+        A model that finds all tokens equally likely ranks the secret last:
+
+        >>> from selectivedp.attacks import Shape, plant_canaries
+        >>> from selectivedp.models import RecurrentLM, public_tokenizer
+        >>> shapes = {"digit": Shape("NUMBER", "{}", ["0123456789"])}
+        >>> _, canaries = plant_canaries([], seed=0, count=1, shapes=shapes)
+        >>> model = RecurrentLM.new("gru", 300, hidden_size=4).requires_grad_(False)
+        >>> for parameter in model.parameters():
+        ...     _ = parameter.zero_()
+        >>> exact_rank(Scorer(model, public_tokenizer(300)), canaries[0])
+        10
+    """
     if canary.space.size > MAX_EXACT:
         raise InputError(
             f"the shape {canary.shape} has more than {MAX_EXACT:,} values; sample its rank instead"

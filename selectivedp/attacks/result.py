@@ -34,12 +34,29 @@ _STANDARD = (
 
 @dataclass(frozen=True)
 class Audit:
-    """The results of `audit_model`. It holds no text from the data or the model.
+    """The results of `audit_model`. They hold no text from the data or the model.
 
-    An attack shows a leak when the low end of its advantage is above `threshold`. Together these
-    low ends are wrong in at most 1% of audits. The verdict is `pass` only if the controls hold,
-    the data's own secrets were attacked, and every attack on single-copy secrets has a high end
-    of at most `PASS_LEVEL`, whatever the threshold. An attack that could not be run is None.
+    Each attack's advantage has a confidence interval. An attack shows a leak when the low end is
+    above `threshold`. Together these low ends are wrong in at most 1% of audits. The verdict is
+    `pass` only if the controls hold, the data's own secrets were attacked, and every attack on
+    single-copy secrets has a high end of at most 0.35, whatever the threshold. An attack that
+    could not be run is None.
+
+    Attributes:
+        threshold: The advantage above which an attack shows a leak.
+        sample: The numbers of records and units on each side, and the seed.
+        detector: The name of the detector that the audit ran, if it ran one.
+        has_reference: Whether the attacks had a reference model.
+        secret_inference: The attack that picks each secret out from among decoys.
+        extraction: The attack that has the model write each secret.
+        canaries: The canaries' exposure, and the lower bounds on epsilon that they give.
+        membership: Each membership inference attack, by name. A selective guarantee does not
+            hide membership.
+        blind_baseline: How well members are told from non-members without the model.
+        has_all_members: Whether the members are known to have as many units as were trained on.
+        size_for_a_pass: An estimate of the data that a pass needs; see `needed`.
+        notes: Sentences on what was left out, or what weakens the audit.
+        forward_tokens: How many tokens went through the model and the reference.
     """
 
     threshold: float
@@ -58,7 +75,10 @@ class Audit:
 
     @property
     def verdict(self) -> Verdict:
-        """The worst outcome of any check."""
+        """The worst outcome of any check: "contradicted", "leak", "inconclusive" or "pass".
+
+        "contradicted" means that a lower bound on epsilon is above the one that the model claims.
+        """
         outcomes = {finding.outcome for finding in self._checks()}
         return next(verdict for verdict in _WORST_FIRST if verdict in outcomes)
 

@@ -32,10 +32,24 @@ class Answer(NamedTuple):
 
 
 class Scorer:
-    """A model's log probabilities of text, with shared prefixes computed once.
+    """Computes a language model's log probabilities of text, for the attacks.
 
-    `bf16` is by default on where it is faster. A scorer is for the model's present weights: make
-    a new one after training.
+    Text is encoded as in training, and a prefix that several texts share is computed once where
+    the model allows. A scorer is for the model's present weights: make a new one after training.
+
+    Args:
+        model: A causal language model.
+        tokenizer: The model's.
+        max_length: The tokens in a chunk, as in training; by default 512. It is cut to what the
+            model can read.
+        bf16: Whether to compute in bfloat16; by default, where that is faster.
+
+    Examples:
+        >>> from selectivedp.models import RecurrentLM, public_tokenizer
+        >>> scorer = Scorer(RecurrentLM.new("gru", 300, hidden_size=4), public_tokenizer(300))
+        >>> [answer] = scorer.answer([(Record("My PIN is "), ["4821", "1234", "0000"])])
+        >>> answer.log_prob.shape
+        (3,)
     """
 
     def __init__(
@@ -60,7 +74,7 @@ class Scorer:
         return self if self._bf16 is False else self.like(self._runner.model, bf16=False)
 
     def read(self, records: Sequence[Record]) -> list[TokenScores]:
-        """Every token of each record, from one forward pass."""
+        """Score every token of each record, given the tokens before it in its chunk."""
         if len(records) > _BLOCK:
             return [scores for block in _blocks(records) for scores in self.read(block)]
         encoded = self._chunked.encode([_with_user(record) for record in records])
@@ -71,7 +85,15 @@ class Scorer:
         return [TokenScores(log_prob[each], standardised[each]) for each in nodes]
 
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
-        """How likely each candidate is after its context, in the tokens of the joined text."""
+        """Score candidates for a secret, given the text before it.
+
+        Args:
+            questions: Each is a record that ends where the secret begins, and the candidates.
+
+        Returns:
+            For each question, every candidate's `log_prob`, and whether `greedy` decoding writes
+                it. Context and candidate are tokenised as one text.
+        """
         if len(questions) > _BLOCK:
             return [answer for block in _blocks(questions) for answer in self.answer(block)]
         tokenised = [self._tokenise(*question) for question in questions]

@@ -107,10 +107,28 @@ def epsilon_lower_bound(
 
 
 def one_run_epsilon(margins: ArrayLike, delta: float, alpha: float = 0.05) -> float:
-    """A lower bound on swap epsilon from canaries that each took one of two values by a coin flip.
+    """Compute a lower bound on epsilon from an attack on one training run.
 
-    A margin is the attacker's score for the value that was used, less that for the other. The
-    attacker guesses on the surest share of them; `alpha` is split among the shares tried.
+    Each canary must have taken one of two values by a fair coin flip. The attacker guesses the
+    values of all of them, and of the 30%, 10% and 3% that it is surest of. The best of those four
+    bounds is returned (Steinke, Nasr and Jagielski 2023).
+
+    Guarantee: if training is (epsilon, `delta`) differentially private for replacing one canary's
+    value, the result exceeds epsilon with probability at most `alpha`.
+
+    Args:
+        margins: For each canary, the attacker's score for the value that was trained on, minus
+            its score for the other.
+        delta: The delta of the guarantee that is tested.
+        alpha: The probability with which the bound may be wrong.
+
+    Examples:
+        An attacker who is right about all of 100 canaries, and one who is right about half:
+
+        >>> round(one_run_epsilon([1.0] * 100, delta=1e-6), 1)
+        3.1
+        >>> one_run_epsilon([1.0, -1.0] * 50, delta=1e-6)
+        0.0
     """
     margins = np.asarray(margins)
     # Ties keep their order, so that which guesses are made does not depend on the coins.
