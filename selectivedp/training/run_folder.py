@@ -77,6 +77,7 @@ def claimed(
     resume: bool,
     processes: Processes = Processes(),  # noqa: B008 (immutable)
     replaces: Sequence[Mechanism] | None = None,
+    keeps_checkpoint: bool = False,
 ) -> Iterator[Claim]:
     """Hold a folder for one run, whose checkpoint goes only if the block ends well.
 
@@ -86,6 +87,7 @@ def claimed(
         resume: Whether to continue an unfinished run there, if there is one.
         processes: All of them must enter the block.
         replaces: The ledger of a finished model in the folder that this run may overwrite.
+        keeps_checkpoint: Whether it stays even then, so that resuming gives the finished weights.
     """
     fresh = processes.gather(Claim(folder))[0]
     if folder is None:
@@ -97,13 +99,13 @@ def claimed(
     with ExitStack() as lock:
         if processes.leads:
             lock.enter_context(locked(unfinished, folder))  # or each run would count its own steps
-            _remove_drafts(folder)
+            remove_drafts(unfinished)
         processes.gather(None)  # no process reads before the leader has the lock
         before = read_ledger(folder)
         claim = _continued(folder, before, settings, resume) or fresh
         if len(set(processes.gather(claim.resumed and claim.resumed.entries))) > 1:
             raise InputError(f"to resume, every process must be able to read {folder}")
-        finished = False
+        is_over = False
         try:
             if processes.leads and claim.resumed is None:
                 _require_free(folder, before, replaces)
@@ -111,11 +113,11 @@ def claimed(
                 facts |= {"canary_seed": claim.canary_seed, "canary_layout": claim.canary_layout}
                 write_json(unfinished / _SETTINGS, FORMAT_VERSION, facts)
             yield claim
-            finished = True
+            is_over = not keeps_checkpoint
         finally:
             untouched = claim.resumed is None and _steps(read_ledger(folder)) == _steps(before)
-            if processes.leads and (finished or untouched):
-                _release(folder, lock)
+            if processes.leads and (is_over or untouched):
+                release(unfinished, lock)
 
 
 def fingerprint(model: Any) -> str:
@@ -172,20 +174,22 @@ def _require_free(
         raise _in_use(folder)
 
 
-def _remove_drafts(folder: Path) -> None:
-    """Those that a kill left."""
-    for draft in [*folder.glob(".*.tmp"), *(folder / UNFINISHED).glob(".*.tmp")]:
+def remove_drafts(unfinished: Path) -> None:
+    """Those that a kill left in a work folder, or in the output folder that holds it."""
+    for draft in [*unfinished.parent.glob(".*.tmp"), *unfinished.glob(".*.tmp")]:
         if draft.is_dir():
             shutil.rmtree(draft, ignore_errors=True)
         else:
             draft.unlink()
 
 
-def _release(folder: Path, lock: ExitStack) -> None:
+def release(unfinished: Path, lock: ExitStack) -> None:
+    """Remove a work folder, and let go of its lock."""
+    folder = unfinished.parent
     if os.name == "nt":  # it renames no folder that holds an open file
         lock.close()
     # Renamed first: half a removal would look like a run that lost every step.
-    done = (folder / UNFINISHED).replace(folder / f".{UNFINISHED}.{secrets.token_hex(4)}.tmp")
+    done = unfinished.replace(folder / f".{unfinished.name}.{secrets.token_hex(4)}.tmp")
     lock.close()
     shutil.rmtree(done, ignore_errors=True)
     with suppress(OSError):
