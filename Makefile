@@ -11,7 +11,7 @@ test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 docs: $(READY)
-	$(BIN)/mkdocs build --quiet
+	$(BIN)/mkdocs build
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -133,7 +133,7 @@ def get_detector(spec: DetectorSpec = "default") -> Detector:
         spec: A name, a Detector, or a function from a text to its spans. A list of those, or
             names joined by "+", gives their union.
 
-    Example:
+    Examples:
         >>> get_detector("digits").detect(["Room 12"])
         [[Span(start=5, end=7, label='NUMBER')]]
     """
@@ -146,7 +146,7 @@ def get_policy(spec: DetectorSpec) -> Policy:
     Args:
         spec: As for `get_detector`. All names in a string are checked before any model loads.
 
-    Example:
+    Examples:
         >>> get_policy(["digits", "supplied"]).name
         'digits+supplied'
     """
@@ -172,7 +172,7 @@ def is_built_in(name: str) -> bool:
     Args:
         name: One name, or several joined by "+". A name with an argument is not built in.
 
-    Example:
+    Examples:
         >>> is_built_in("digits+fast"), is_built_in("digits+deny:staff.txt")
         (True, False)
     """
@@ -187,7 +187,7 @@ def allowing(phrases: Iterable[str], name: str = "allow:list") -> Policy:
         phrases: A detected span that lies within one of these is dropped.
         name: What reports call this list.
 
-    Example:
+    Examples:
         >>> get_detector(["digits", allowing(["Route 66"])]).detect(["Route 66, room 12"])
         [[Span(start=15, end=17, label='NUMBER')]]
     """
@@ -200,7 +200,7 @@ def already_run(spec: DetectorSpec) -> Policy:
     Args:
         spec: The detector that found those spans, as for `get_detector`.
 
-    Example:
+    Examples:
         >>> policy = already_run("digits")
         >>> policy.name, policy.detect(["Room 12"])
         ('digits', [[]])
@@ -214,7 +214,7 @@ def with_screen(spec: DetectorSpec) -> Policy:
     Args:
         spec: As for `get_detector`.
 
-    Example:
+    Examples:
         >>> with_screen("digits").name
         'digits+surprisal'
     """

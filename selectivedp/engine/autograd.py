@@ -16,7 +16,7 @@ def autograd_gradient(
     parameters: Mapping[str, Tensor],
     divisor: float,
     privacy: Privacy | None,
-    processes: Processes,
+    processes: Processes = Processes(),  # noqa: B008 (immutable)
 ) -> dict[str, Tensor]:
     """Compute a DP-SGD gradient of any loss, with one backward pass for each privacy unit.
 

@@ -33,7 +33,7 @@ class Decoder:
         hidden: Whether outputs hold the last hidden states beside the logits.
         bf16: Whether to compute in bfloat16; by default, wherever that is fast.
 
-    Example:
+    Examples:
         >>> decoder = Decoder(RecurrentLM.new("gru", vocab_size=50))
         >>> _ = decoder.read([[1, 2, 3]])
         >>> decoder.read([[4]], logits=1).logits.shape, decoder.length

@@ -27,11 +27,12 @@ _NOT_STORED = (
 class Options:
     """The options of one run, in groups. Each is checked when it is set.
 
-    >>> options = Options.of({"epsilon": 8, "unit_column": "customer"})
-    >>> options.privacy.epsilon, options.data.unit_column
-    (8.0, 'customer')
-    >>> options.changed(epsilon=1).privacy.epsilon
-    1.0
+    Examples:
+        >>> options = Options.of({"epsilon": 8, "unit_column": "customer"})
+        >>> options.privacy.epsilon, options.data.unit_column
+        (8.0, 'customer')
+        >>> options.changed(epsilon=1).privacy.epsilon
+        1.0
     """
 
     data: DataOptions = field(default_factory=DataOptions)

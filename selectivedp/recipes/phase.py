@@ -75,15 +75,17 @@ class Recipe:
         honours: Which it reads of the options that only some methods have: `first_phase`,
             `missed_epsilon`, `missed_amplified_epsilon` and `state`. The others are refused.
 
-    >>> from selectivedp.options import Options
-    >>> from selectivedp.recipes import for_epsilon
-    >>> from selectivedp.training import make_plan
-    >>> from selectivedp.views import Original, Redacted
-    >>> def phases(options, model):
-    ...     return [Phase("warm-up", Redacted(), None), Phase("private", Original(), for_epsilon)]
-    >>> plan = make_plan(Options.of({"method": Recipe("mine", phases)}), units=1000)
-    >>> [(entry.name, entry.sees, entry.noise_multiplier > 0) for entry in plan.mechanisms]
-    [('warm-up', 'redacted', False), ('private', 'original', True)]
+    Examples:
+        >>> from selectivedp.options import Options
+        >>> from selectivedp.recipes import for_epsilon
+        >>> from selectivedp.training import make_plan
+        >>> from selectivedp.views import Original, Redacted
+        >>> def phases(options, model):
+        ...     warm_up = Phase("warm-up", Redacted(), None)
+        ...     return [warm_up, Phase("private", Original(), for_epsilon)]
+        >>> plan = make_plan(Options.of({"method": Recipe("mine", phases)}), units=1000)
+        >>> [(entry.name, entry.sees, entry.noise_multiplier > 0) for entry in plan.mechanisms]
+        [('warm-up', 'redacted', False), ('private', 'original', True)]
     """
 
     name: str

@@ -50,11 +50,13 @@ class JFTTrainer:
         options: Any of `selectivedp.options`, such as `epsilon`, `unit_column`, `peft_config` or
             `model_init_kwargs`.
 
-    >>> notes = [f"Call me on 555 01{number:02d}." for number in range(20)]
-    >>> tiny = {"hidden_size": 8, "vocab_size": 300, "max_steps": 2, "progress": False}
-    >>> trainer = JFTTrainer("lstm", notes, detector="digits", first_phase="light-noise", **tiny)
-    >>> round(trainer.train().privacy.epsilon.detected, 1)
-    3.0
+    Examples:
+        >>> notes = [f"Call me on 555 01{number:02d}." for number in range(20)]
+        >>> tiny = {"hidden_size": 8, "vocab_size": 300, "max_steps": 2, "progress": False}
+        >>> options = {"detector": "digits", "first_phase": "light-noise", **tiny}
+        >>> trainer = JFTTrainer("lstm", notes, **options)
+        >>> round(trainer.train().privacy.epsilon.detected, 1)
+        3.0
     """
 
     _method = "jft"

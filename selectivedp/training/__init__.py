@@ -1,9 +1,10 @@
 """The steps of a run: load and plan, fit, and audit. `selectivedp.trainers` saves the result.
 
->>> from selectivedp.options import Options
->>> plan = make_plan(Options.of({"method": "dpsgd", "epsilon": 2.0}), units=5000)
->>> round(plan.epsilon.detected, 1)
-2.0
+Examples:
+    >>> from selectivedp.options import Options
+    >>> plan = make_plan(Options.of({"method": "dpsgd", "epsilon": 2.0}), units=5000)
+    >>> round(plan.epsilon.detected, 1)
+    2.0
 """
 
 from selectivedp.training.auditing import audit

@@ -56,12 +56,13 @@ def fit(
         prepared: What an interrupted try in this process had prepared.
         listeners: To follow the run.
 
-    >>> from selectivedp.training import load_job
-    >>> tiny = {"hidden_size": 8, "vocab_size": 300, "max_steps": 2, "progress": False}
-    >>> options = Options.of({"method": "dpsgd", "detector": "supplied", **tiny})
-    >>> fitted = fit(load_job("gru", ["Hello.", "Goodbye."], options=options))
-    >>> round(fitted.guarantee.epsilon.detected, 1)
-    3.0
+    Examples:
+        >>> from selectivedp.training import load_job
+        >>> tiny = {"hidden_size": 8, "vocab_size": 300, "max_steps": 2, "progress": False}
+        >>> options = Options.of({"method": "dpsgd", "detector": "supplied", **tiny})
+        >>> fitted = fit(load_job("gru", ["Hello.", "Goodbye."], options=options))
+        >>> round(fitted.guarantee.epsilon.detected, 1)
+        3.0
     """
     job = readied(job)
     claim = claim or job.processes.gather(Claim())[0]
@@ -123,16 +124,17 @@ def fit_phase(
         weights: Those to train, by name; by default the model's trainable ones.
         claim: From `claimed`, to keep checkpoints and to resume.
 
-    >>> import torch
-    >>> from selectivedp import RecurrentLM
-    >>> from selectivedp.recipes import UnitLoss, for_epsilon
-    >>> model = RecurrentLM.new("gru", vocab_size=10, hidden_size=4)
-    >>> loss = UnitLoss(lambda model, ids: model(torch.tensor([ids])).logits.square().sum())
-    >>> phase = Phase("shrink", Given([[1, 2], [3]], sees="original"), for_epsilon, loss)
-    >>> fit_phase(model, phase, Options.of({"progress": False}))
-    0
-    >>> [(entry.name, entry.steps) for entry in model_ledger(model).entries]
-    [('shrink', 4)]
+    Examples:
+        >>> import torch
+        >>> from selectivedp import RecurrentLM
+        >>> from selectivedp.recipes import UnitLoss, for_epsilon
+        >>> model = RecurrentLM.new("gru", vocab_size=10, hidden_size=4)
+        >>> loss = UnitLoss(lambda model, ids: model(torch.tensor([ids])).logits.square().sum())
+        >>> phase = Phase("shrink", Given([[1, 2], [3]], sees="original"), for_epsilon, loss)
+        >>> fit_phase(model, phase, Options.of({"progress": False}))
+        0
+        >>> [(entry.name, entry.steps) for entry in model_ledger(model).entries]
+        [('shrink', 4)]
     """
     if not isinstance(phase.view, Given):
         raise InputError("fit_phase needs a phase whose view is Given")

@@ -142,11 +142,12 @@ def load_job(
     A model object is neither copied nor moved, and none of its weights or layers changes. The
     arguments are those of `JFTTrainer`, with the options gathered in one object.
 
-    >>> from selectivedp.options import Options
-    >>> options = Options.of({"method": "dpsgd", "hidden_size": 8, "vocab_size": 300})
-    >>> job = load_job("gru", ["Hello.", "Goodbye."], options=options)
-    >>> [entry.name for entry in job.plan().mechanisms]
-    ['dpsgd']
+    Examples:
+        >>> from selectivedp.options import Options
+        >>> options = Options.of({"method": "dpsgd", "hidden_size": 8, "vocab_size": 300})
+        >>> job = load_job("gru", ["Hello.", "Goodbye."], options=options)
+        >>> [entry.name for entry in job.plan().mechanisms]
+        ['dpsgd']
     """
     options, processes = options or Options(), Processes.join()
     recipe_for(options.privacy)

@@ -107,11 +107,12 @@ def make_plan(
         trained: The ledger that the model has from earlier training.
         miss_rate: Of the detector, if it is known.
 
-    >>> plan = make_plan(Options(), units=1000)
-    >>> [(phase.view.sees, phase.batch_size, phase.mechanism.steps) for phase in plan.phases]
-    [('screened', 8, 250), ('original', 126, 16)]
-    >>> 2.99 < plan.epsilon.detected <= 3
-    True
+    Examples:
+        >>> plan = make_plan(Options(), units=1000)
+        >>> [(phase.view.sees, phase.batch_size, phase.mechanism.steps) for phase in plan.phases]
+        [('screened', 8, 250), ('original', 126, 16)]
+        >>> 2.99 < plan.epsilon.detected <= 3
+        True
     """
     privacy = options.privacy
     delta = privacy.delta or default_delta(units)

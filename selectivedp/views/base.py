@@ -30,8 +30,9 @@ class View(ABC):
 class Given(View):
     """Items that the caller has made, one for each unit, and for which it vouches with `sees`.
 
-    >>> Given(["a", "b", "c"], sees="screened").batch([2, 0], step=0)
-    ['c', 'a']
+    Examples:
+        >>> Given(["a", "b", "c"], sees="screened").batch([2, 0], step=0)
+        ['c', 'a']
     """
 
     def __init__(self, items: Sequence[Any], sees: Sees) -> None:
