@@ -7,15 +7,17 @@ from selectivedp import InputError, PrivacyReport
 from selectivedp.detect import is_built_in
 from selectivedp.versioned import read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "bot.json"
+UNFINISHED = "unfinished-bot"  # holds the checkpoints until the bot is saved
 
 
 @dataclass(frozen=True)
 class Settings:
     """`detector` is None for one of the user's own.
 
-    `holdout` and `seed` made training's split of a corpus of so many `units`.
+    `holdout` and `seed` made training's split of a corpus of so many `units`. Training read
+    it with `unit_column` and `secret_columns`, and so does whatever the bot learns later.
     """
 
     detector: str | None = "default"
@@ -24,6 +26,8 @@ class Settings:
     holdout: float = 0.0
     seed: int = 0
     units: int = 0
+    unit_column: str | None = None
+    secret_columns: tuple[str, ...] = ()
 
     def save(self, folder: Path) -> None:
         write_json(folder / FILE_NAME, FORMAT_VERSION, asdict(self))
@@ -39,9 +43,11 @@ class Settings:
             if report is None or report.detector == "none":
                 return cls()
             return cls(storable_name(report.detector))
-        fields = read_json(path, FORMAT_VERSION)
+        fields = read_json(path, FORMAT_VERSION, oldest=1)
+        fields.setdefault("secret_columns", ())  # format 1 had no columns
         try:
-            fields |= {key: tuple(fields[key]) for key in ("public_phrases", "parts")}
+            for name in ("public_phrases", "parts", "secret_columns"):
+                fields[name] = tuple(fields[name])
             return cls(**fields)
         except (KeyError, TypeError):
             raise InputError(f"{path} is damaged: a field is missing, unknown or wrong") from None

@@ -16,7 +16,7 @@ from selectivedp.models.loading import (
 )
 from selectivedp.models.placement import engine_for, place
 from selectivedp.models.recurrent import CELLS, RecurrentLM, is_recurrent, read_config
-from selectivedp.models.saving import plain_model, save_model
+from selectivedp.models.saving import plain_model, save_model, stop_at
 from selectivedp.models.weights import cpu_copy, embedding_weights, trainable_weights
 
 __all__ = [
@@ -49,5 +49,6 @@ __all__ = [
     "read_config",
     "save_model",
     "set_model_ledger",
+    "stop_at",
     "trainable_weights",
 ]

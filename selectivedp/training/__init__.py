@@ -8,13 +8,17 @@ Examples:
 """
 
 from selectivedp.training.auditing import audit
+from selectivedp.training.budget import Budget, named
+from selectivedp.training.detection import brings_spans
 from selectivedp.training.fitting import Fitted, fit, fit_phase
 from selectivedp.training.job import Job, load_job, readied
 from selectivedp.training.listeners import Listener, Position, Requests
 from selectivedp.training.planning import Plan, PlannedPhase, make_plan
-from selectivedp.training.run_folder import Claim, check_repeated, claimed, is_finished
+from selectivedp.training.run_folder import Claim, claimed
+from selectivedp.training.series import Series, open_series
 
 __all__ = [
+    "Budget",
     "Claim",
     "Fitted",
     "Job",
@@ -23,13 +27,15 @@ __all__ = [
     "PlannedPhase",
     "Position",
     "Requests",
+    "Series",
     "audit",
-    "check_repeated",
+    "brings_spans",
     "claimed",
     "fit",
     "fit_phase",
-    "is_finished",
     "load_job",
     "make_plan",
+    "named",
+    "open_series",
     "readied",
 ]

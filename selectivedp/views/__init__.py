@@ -3,7 +3,7 @@
 from selectivedp.views.base import Given, View
 from selectivedp.views.batches import Batches, Encoded
 from selectivedp.views.material import Material, Reach
-from selectivedp.views.public_model import PublicModel, filled
+from selectivedp.views.public_model import PublicModel, screened_records
 from selectivedp.views.routed import Routed
 from selectivedp.views.segments import Segmented
 from selectivedp.views.whole import Original, Redacted, Screened, UserScreened
@@ -22,5 +22,5 @@ __all__ = [
     "Segmented",
     "UserScreened",
     "View",
-    "filled",
+    "screened_records",
 ]

@@ -1,19 +1,22 @@
 """The public model that screens and fills redacted units, for the phases without noise."""
 
+import random
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from selectivedp.detect import detect_units
+from selectivedp.detect import DetectorSpec, detect_records, detect_units, with_screen
 from selectivedp.detect.policy import Policy
 from selectivedp.detect.registry import SCREEN_MODEL
 from selectivedp.detect.screen import LABEL, Screen
 from selectivedp.encoding import Encoder
 from selectivedp.errors import UnsupportedModelError
 from selectivedp.models import for_inference, is_recurrent, load_model, max_length_of, model_ledger
+from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Unit
+from selectivedp.redact import Masks, redact_unit
 from selectivedp.redact.fill import ModelFill
 from selectivedp.spans import Span
 
@@ -53,11 +56,29 @@ class PublicModel:
             yield [_relabelled(*records) for records in zip(*pair, strict=True)]
 
 
-def filled(units: Sequence[Unit], seed: int = 0) -> list[Unit]:
-    """Screened units, with distilgpt2's words in place of what was hidden."""
-    model, tokenizer = load_model(SCREEN_MODEL)
-    fill = ModelFill(for_inference(model), Encoder(tokenizer, max_length_of(model)))
-    return fill(units, range(len(units)), seed)
+def screened_records(
+    records: Sequence[Record], detector: DetectorSpec, masks: bool = False, progress: bool = False
+) -> list[Record]:
+    """The records without their secrets, or anything else that the screen takes for one.
+
+    It is for work outside a phase, such as storing text. The result does not depend on a detected
+    secret's value. A secret that the screen misses too is still there.
+
+    Args:
+        records: Their own spans count as detected.
+        detector: What marks secrets, before the screen does.
+        masks: Whether a mask stands for what was hidden, and not distilgpt2's words.
+        progress: Whether to show a progress bar.
+    """
+    with progress_bar("Screening", progress) as show:
+        policy = with_screen(detector)
+        marked = detect_records(records, policy, lambda done: show(done, len(records)))
+    units = [redact_unit([record], Masks(), random.Random(0)) for record in marked]
+    if not masks:
+        model, tokenizer = load_model(SCREEN_MODEL)
+        fill = ModelFill(for_inference(model), Encoder(tokenizer, max_length_of(model)))
+        units = fill(units, range(len(units)), 0)
+    return [record for [record] in units]
 
 
 def _relabelled(detected: Record, screened: Record) -> Record:

@@ -1,16 +1,17 @@
 """`selectivedp-dialog evaluate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from selectivedp import InputError
-from selectivedp.cli import options as core
+from selectivedp.cli import with_flags
 from selectivedp.files import require_unused
 from selectivedp_dialog.cli.options import option
 
 
+@with_flags(["detector"])
 def evaluate(
     data: Annotated[
         Path,
@@ -27,8 +28,8 @@ def evaluate(
         Path | None, option("--study", "DIR", "Write both bots' replies here, for people to rate.")
     ] = None,
     turns: Annotated[int, typer.Option(metavar="N", min=1, help="Turns to reply at.")] = 100,
-    detector: core.DetectorName = None,
     seed: Annotated[int, typer.Option(help="For the turns and the replies.")] = 0,
+    **options: Any,
 ) -> None:
     """Measure a bot, or set up or summarise a blind comparison of two by people."""
     from selectivedp_dialog.evaluation.study import FILE_NAME, Study
@@ -47,13 +48,14 @@ def evaluate(
     from selectivedp_dialog.evaluation.items import create_study
 
     unseen = load_conversations(data)
-    bots = {name: Chatbot(name, detector=detector, seed=seed) for name in (model, against) if name}
+    bots = {name: Chatbot(name, seed=seed, **options) for name in (model, against) if name}
     if held_out:
-        unseen = as_in_training(unseen, bots[model].settings)[1]
+        _, unseen = as_in_training(data, bots[model].settings)
         if not unseen:
             raise InputError(f"{model} was not trained on {data} with --holdout")
     if study:
         create_study(study, bots, unseen, turns, seed)
         print(f"Wrote {study}. Collect ratings with: selectivedp-dialog serve --study {study}")
-    for name, bot in bots.items() if not study else ():
+        return
+    for name, bot in bots.items():
         print(f"{name}\n{automatic.evaluate(bot, unseen, turns, seed)}\n")

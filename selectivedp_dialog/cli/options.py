@@ -13,6 +13,10 @@ _DATA = "Chats with `messages`, PersuasionForGood's folder or one of its files, 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA)]
 Bot = Annotated[str, option("--model", "NAME_OR_DIR", "A saved bot, or any causal model.")]
 Out = Annotated[Path, option("--out", "DIR", "A new or empty folder.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Continue the run that was interrupted in --out.")
+]
+Method = Annotated[str, typer.Option(help="jft, dpsgd, redacted or none.")]
 Seed = Annotated[int | None, option("--seed", "N", "For replies that can be repeated.")]
 Candidates = Annotated[int, typer.Option(metavar="N", help="Replies to choose among.")]
 GuidelinesFile = Annotated[

@@ -2,14 +2,12 @@
 
 from typing import Annotated, Any
 
-import typer
-
 from selectivedp.cli import with_flags
-from selectivedp_dialog.cli.options import Data, Out, option
+from selectivedp_dialog.cli.options import Data, Method, Out, Resume, option
 
 _OPTIONS = (
     *("epsilon", "delta", "missed_epsilon", "detector", "holdout", "max_steps", "lora_rank"),
-    *("seed", "audit"),
+    *("unit_column", "secret_columns", "seed", "audit"),
 )
 
 
@@ -18,7 +16,7 @@ def train(
     data: Data,
     out: Out,
     model: Annotated[str | None, option("--model", "NAME", "A causal model; distilgpt2.")] = None,
-    method: Annotated[str, typer.Option(help="jft, dpsgd, redacted or none.")] = "jft",
+    method: Method = "jft",
     public: Annotated[
         list[str] | None, option("--public", "PHRASE", "No secret, like your own name. Repeatable.")
     ] = None,
@@ -31,9 +29,7 @@ def train(
     max_conversations: Annotated[
         int | None, option("--max-conversations", "N", "Train on the first N only.")
     ] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Continue the run that was interrupted in --out.")
-    ] = False,
+    resume: Resume = False,
     **options: Any,
 ) -> None:
     """Train a bot privately, and write it with one guarantee for all its parts."""

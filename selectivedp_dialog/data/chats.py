@@ -67,7 +67,26 @@ def from_chats(rows: Iterable[Cells], columns: Columns) -> list[Conversation]:
         absent = [name for name in absent if name not in row]
     if absent:
         raise InputError(f"the conversations have no column {absent[0]!r}")
-    return [replace(each, chat=declared.marked(each.chat)) for each in found]
+    return [_with_declared(each, declared) for each in found]
+
+
+def _with_declared(conversation: Conversation, declared: Declared) -> Conversation:
+    """Messages get spans on the unit's declared secrets. Notes have no spans, and get masks."""
+
+    def masked(notes: Mapping[int, str]) -> dict[int, str]:
+        texts = {}
+        for turn, text in notes.items():
+            pieces = declared.marked(Record(text, unit=conversation.chat.unit)).pieces()
+            texts[turn] = "".join("<SECRET>" if label else piece for piece, label in pieces)
+        return texts
+
+    return replace(
+        conversation,
+        chat=declared.marked(conversation.chat),
+        feedback=masked(conversation.feedback),
+        corrections=masked(conversation.corrections),
+        guidelines=masked(conversation.guidelines),
+    )
 
 
 def _conversation(row: Cells, unit: str) -> Conversation:

@@ -1,7 +1,7 @@
 """From a file, a folder or a dataset to conversations."""
 
+import logging
 import os
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -23,6 +23,8 @@ from selectivedp_dialog.data.chats import from_chats
 from selectivedp_dialog.data.conversation import BOT, Conversation
 from selectivedp_dialog.storage import Settings
 
+logger = logging.getLogger(__name__)
+
 FEEDBACK_FORMAT = 1
 
 
@@ -36,30 +38,59 @@ def load_conversations(
         unit_column: chats that share its value are one privacy unit; "none" leaves that to `id`.
         secret_columns: their values are marked wherever a message of the same unit has them.
     """
-    columns = Columns.of(None, unit_column, secret_columns)
+    return _read(source, Columns.of(None, unit_column, secret_columns), are_inherited=False)
+
+
+def _read(source: Source, columns: Columns, are_inherited: bool) -> list[Conversation]:
+    """Columns that `are_inherited` from a bot's training are left out for data that has no rows."""
+    refuses_columns = bool(columns.unit or columns.secrets) and not are_inherited
+
+    def without_columns(conversations: list[Conversation]) -> list[Conversation]:
+        if refuses_columns:
+            raise InputError("unit and secret columns apply only to rows of chat messages")
+        return conversations
+
     if isinstance(source, list) and source and isinstance(source[0], Conversation):
-        _require_no_columns(columns)
-        return [replace(each, ids=()) for each in source] if columns.rows_are_units else source
+        if columns.rows_are_units:
+            source = [replace(each, ids=()) for each in source]
+        return without_columns(source)
     is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        _require_no_columns(columns)
-        found = persuasion_for_good.from_folder(Path(source)) or _feedback(Path(source))
+        folder = Path(source)
+        found = without_columns(persuasion_for_good.from_folder(folder) or _feedback(folder))
     else:
         rows = read_table(source, "messages", "Unit")
         first = next(rows)
+        rows = chain([first], rows)
         if "B2" in first and "messages" not in first:
-            _require_no_columns(columns)
-            found = list(persuasion_for_good.from_rows(chain([first], rows)).values())
+            found = without_columns(list(persuasion_for_good.from_rows(rows).values()))
+        elif are_inherited:
+            found = from_chats(_with_inherited(list(rows), columns), columns)
         else:
-            found = from_chats(chain([first], rows), columns)
+            found = from_chats(rows, columns)
     if not any(conversation.bot_turns() for conversation in found):
         name = source if is_path else "the dataset"
         raise InputError(f"{name} has no message with the role {BOT!r}")
     return found
 
 
+def _with_inherited(rows: list[Cells], columns: Columns) -> list[Cells]:
+    for name in filter(None, (columns.unit, *columns.secrets)):
+        if not any(name in row for row in rows):
+            raise InputError(
+                f"the bot was trained with the column {name!r} as its unit or as a secret, "
+                "so these rows need that column too"
+            )
+    return rows
+
+
 def count_units(conversations: Sequence[Conversation]) -> int:
     return len({conversation.chat.unit for conversation in conversations})
+
+
+def unit_column_of(conversations: Sequence[Conversation]) -> str | None:
+    """The unit column with which they were read, if any."""
+    return conversations[0].chat.unit_column()
 
 
 def split(
@@ -73,7 +104,8 @@ def split(
     for _, pair in {(each.chat.unit, pair) for each in conversations for pair in each.ids}:
         repeated.add([pair])
     repeated.refuse(
-        "name that column `id` to protect those rows together, or remove it to protect each alone"
+        "give --unit COLUMN to protect those rows together, or --unit none to protect each alone "
+        "(in Python, unit_column)"
     )
     return _split(conversations, holdout, seed)
 
@@ -92,23 +124,28 @@ def _split(
 def as_in_training(
     source: Source, settings: Settings
 ) -> tuple[list[Conversation], list[Conversation]]:
-    """`split` as a bot's training did. A corpus of another size is another, and is kept whole."""
-    corpus = load_conversations(source)
-    holdout = settings.holdout if count_units(corpus) == settings.units else 0
-    return _split(corpus, holdout, settings.seed)
+    """Read and `split` as a bot's training did.
+
+    A corpus of another size is another, and is kept whole.
+    """
+    columns = Columns.of(None, settings.unit_column, settings.secret_columns)
+    corpus = _read(source, columns, are_inherited=True)
+    ungrouped = {column.casefold() for each in corpus for column, _ in each.ids}
+    if columns.unit and columns.unit.casefold() in ungrouped:
+        raise InputError(
+            f"the bot was trained with the unit column {columns.unit!r}, so load these "
+            "conversations with that unit_column"
+        )
+    is_training_corpus = count_units(corpus) == settings.units
+    return _split(corpus, settings.holdout if is_training_corpus else 0, settings.seed)
 
 
 def to_learn_from(source: Source, settings: Settings) -> list[Conversation]:
-    """What the bot's training held out stays unseen."""
+    """The conversations in the bot's own units. What its training held out stays unseen."""
     kept, unseen = as_in_training(source, settings)
     if unseen:
-        print(f"{len(unseen):,} conversations stay held out, as in training.", file=sys.stderr)
+        logger.warning(f"{len(unseen):,} conversations stay held out, as in training.")
     return kept
-
-
-def _require_no_columns(columns: Columns) -> None:
-    if columns.unit or columns.secrets:
-        raise InputError("unit and secret columns apply only to rows of chat messages")
 
 
 def _feedback(folder: Path) -> list[Conversation]:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from selectivedp.detect import DetectorSpec, detect_records, with_screen
+from selectivedp.detect import DetectorSpec, detect_records
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, split_turns
-from selectivedp.redact import Fakes, Masks, Replacer, redact_unit
-from selectivedp.views import filled
+from selectivedp.redact import Fakes, redact_unit
+from selectivedp.views import screened_records
 from selectivedp_dialog.data.chats import with_masks_marked
 from selectivedp_dialog.data.conversation import USER, Conversation, Message, chat_of
 
@@ -28,7 +28,8 @@ def detected(
 
 def replaced(conversation: Conversation, seed: int) -> Conversation:
     """The redacted view: with fakes for its spans, and without the user's traits and donation."""
-    return _apart(_redacted(_together(conversation), seed, Fakes()), conversation)
+    [chat] = redact_unit([_together(conversation)], Fakes(), random.Random(seed))
+    return _apart(chat, conversation)
 
 
 def screened(
@@ -38,11 +39,7 @@ def screened(
     progress: bool = False,
 ) -> list[Conversation]:
     """The view that may be stored, or trained on without noise: with `masks`, or else fills."""
-    together = [Conversation(_together(each)) for each in conversations]
-    marked = detected(together, with_screen(detector), progress)
-    chats = [_redacted(each.chat, seed, Masks()) for seed, each in enumerate(marked)]
-    if not masks:
-        chats = [chat for [chat] in filled([[chat] for chat in chats])]
+    chats = screened_records(list(map(_together, conversations)), detector, masks, progress)
     return list(map(_apart, chats, conversations))
 
 
@@ -59,10 +56,6 @@ def screened_at(
     return [messages[index][: turn + 1] for index, turn in places]
 
 
-def _redacted(chat: Record, seed: int, replacer: Replacer) -> Record:
-    return redact_unit([chat], replacer, random.Random(seed))[0]
-
-
 def _together(conversation: Conversation) -> Record:
     """Notes on turns are read as last messages, so that they share the chat's secrets."""
     turns = [(role.text, content) for role, content in split_turns(conversation.chat)]
@@ -72,9 +65,12 @@ def _together(conversation: Conversation) -> Record:
 
 
 def _apart(chat: Record, original: Conversation) -> Conversation:
+    """Undo `_together`, on a chat whose secrets have been replaced since."""
     messages = [(message["role"], message["content"]) for message in chat.messages()]
     count = len(original.chat.turns)
     notes = (text for _, text in messages[count:])
-    own: dict[str, Any] = {n: dict(zip(getattr(original, n), notes, strict=False)) for n in _NOTES}
+    own: dict[str, Any] = {}
+    for name in _NOTES:
+        own[name] = {turn: next(notes) for turn in getattr(original, name)}
     chat = replace(chat_of(messages[:count]), unit=chat.unit)
     return Conversation(chat, ratings=original.ratings, **own)

@@ -1,6 +1,6 @@
 """The part that finds a guideline for each turn, and holds the reply to it."""
 
-import sys
+import logging
 from pathlib import Path
 
 from torch.nn.functional import logsigmoid
@@ -12,6 +12,8 @@ from selectivedp_dialog.guidelines.retrieval import Retriever
 from selectivedp_dialog.guidelines.rule import Rule
 from selectivedp_dialog.guidelines.verifier import follows
 from selectivedp_dialog.pipeline.parts import Candidate, Context, Part
+
+logger = logging.getLogger(__name__)
 
 THRESHOLD = 0.2
 
@@ -35,7 +37,7 @@ class Guidelines(Part):
             try:
                 self._read()
             except InputError as error:  # a slip in an edit must not end everyone's chats
-                print(f"{error}; the guidelines stay as they were", file=sys.stderr)
+                logger.warning(f"{error}; the guidelines stay as they were")
         rule, chance = next(iter(self._retriever.ranked(messages) if messages else []), (None, 0))
         return rule.text if rule and chance >= self.threshold else self._always
 

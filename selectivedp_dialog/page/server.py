@@ -2,7 +2,6 @@
 
 import logging
 import re
-import sys
 import threading
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,8 @@ from urllib.parse import urlsplit
 
 from selectivedp import InputError, SelectiveDPError
 from selectivedp_dialog.evaluation.study import Study
+
+logger = logging.getLogger(__name__)
 
 try:
     from flask import Flask, Response, jsonify, request
@@ -121,5 +122,5 @@ def _as_json(error: Exception) -> tuple[dict[str, str], int]:
     if isinstance(error, InputError):
         return {"error": str(error)}, 400
     reason = error if isinstance(error, SelectiveDPError | OSError) else type(error).__name__
-    print(f"error: {reason}", file=sys.stderr)
+    logger.error(f"error: {reason}")
     return {"error": "the server failed; its console says why"}, 500

@@ -1,42 +1,42 @@
 """From conversations to a private bot."""
 
 import math
-import shutil
-import sys
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from selectivedp import InputError, JFTTrainer, PrivacyReport
-from selectivedp.accounting import default_delta
-from selectivedp.detect import already_run
-from selectivedp.models import cpu_copy
+from selectivedp import InputError, PrivacyReport
+from selectivedp.accounting import Guarantee, RunColumns
+from selectivedp.detect import Detector, already_run
 from selectivedp.options import Options
-from selectivedp.records import Source
+from selectivedp.records import Record, Source
+from selectivedp.training import (
+    Budget,
+    Job,
+    Series,
+    audit,
+    brings_spans,
+    load_job,
+    open_series,
+    readied,
+)
 from selectivedp_dialog.chatbot import Chatbot, with_public
 from selectivedp_dialog.data.conversation import Conversation
-from selectivedp_dialog.data.load import count_units, load_conversations, split
+from selectivedp_dialog.data.load import count_units, load_conversations, split, unit_column_of
 from selectivedp_dialog.data.views import detected
 from selectivedp_dialog.persuasion.personaliser import DONATION_CAP
 from selectivedp_dialog.pipeline.generator import Generator
-from selectivedp_dialog.storage import Settings, storable_name
-from selectivedp_dialog.training.budget import Budget
+from selectivedp_dialog.storage import UNFINISHED, Settings, storable_name
 from selectivedp_dialog.training.guidelines import with_guidelines
-from selectivedp_dialog.training.ledger import UNIT, add_part
+from selectivedp_dialog.training.ledger import add_part, unit_note
+from selectivedp_dialog.training.options import bot_options, with_noise_free_schedule
 from selectivedp_dialog.training.persuasion import CLASSIFIER, PERSONALISER, train_strategies
-from selectivedp_dialog.training.runs import (
-    first_phase,
-    fit,
-    keep_settings,
-    refuse_unfit,
-    work_folder,
-)
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
 STRATEGY_MODEL = "distilbert/distilroberta-base"
 _GENERATOR = "generator"
-_METHODS = ("jft", "dpsgd", "redacted", "none")
-_OF_THE_BOT = ("detector", "holdout", "output_dir", "epsilon", "delta", "missed_epsilon")
+# The conversations are read and split before any part gets them.
+_APPLIED_ALREADY = {"unit_column": None, "secret_columns": (), "holdout": 0.0, "output_dir": None}
 
 _LABELS = (
     "Each sentence's strategy label is public. Where the data has none, it is read from the "
@@ -59,101 +59,141 @@ def train_bot(
 ) -> Chatbot:
     """Train a generator and, if the data has strategies and donations, the parts that use them.
 
-    `options` are `JFTTrainer`'s, and `epsilon` covers all parts together. `public_phrases`, such as
-    the name of your organisation, are never taken for secrets.
+    By default, the values of the detected secrets in any one conversation are protected with
+    epsilon 3, over all parts together, and so are its traits and donation. Strategy labels are
+    public. The bot's `privacy` is the report.
+
+    Args:
+        conversations: As for `load_conversations`.
+        model: The generator: a causal model's name, folder or object.
+        tokenizer: By default the model's own.
+        public_phrases: Text that is never taken for a secret, such as your organisation's name.
+        strategy_model: The encoder that the strategy classifier starts from.
+        donation_cap: Larger donations count as this.
+        max_conversations: Train on the first so many only.
+        resume: Whether to continue the run that was interrupted in `output_dir`.
+        options: `JFTTrainer`'s, such as `epsilon` and `output_dir`. The bot remembers `detector`,
+            `holdout`, `unit_column` and `secret_columns` for what it learns later.
     """
-    chosen = _checked(options, donation_cap, max_conversations)
-    settings = chosen.fixed() | {
-        "donation_cap": float(donation_cap),
-        "max_conversations": max_conversations,
-    }
-    work = (
-        None
-        if chosen.runtime.output_dir is None
-        else work_folder(chosen.runtime.output_dir, resume)
+    chosen = bot_options(options)
+    if not 0 < donation_cap < math.inf:
+        raise InputError(f"donation_cap must be a positive number, not {donation_cap}")
+    if max_conversations is not None and max_conversations < 1:
+        raise InputError(f"max_conversations must be at least 1, not {max_conversations}")
+    data, seed = chosen.data, chosen.schedule.seed
+    corpus = load_conversations(
+        conversations, unit_column=data.unit_column, secret_columns=data.secret_columns
     )
-    corpus = load_conversations(conversations)
-    train, unseen = split(corpus, chosen.data.holdout, chosen.schedule.seed)
-    train, generator = train[:max_conversations], Generator(model, tokenizer)
+    train, unseen = split(corpus, data.holdout, seed)
+    train = train[:max_conversations]
     given = [public_phrases] if isinstance(public_phrases, str) else public_phrases
     public = tuple(dict.fromkeys([*given, *train[0].public_phrases]))
-    detector = with_public(chosen.data.detector_spec, public)
-    _check_generator(generator, train, options | {"detector": already_run(detector)})
-    if work:
-        settings |= {"the number of conversations": len(train), "detector": detector.name}
-        keep_settings(work, settings | {"public_phrases": list(public)})
-    if chosen.privacy.method not in ("none", "dpsgd") or chosen.privacy.audit:
-        train = detected(train, detector, chosen.runtime.progress)
+    detector = with_public(data.detector_spec, public)
 
-    labels = len({sentence.strategy for each in train for sentence in each.sentences}) > 1
-    outcomes = labels and any(each.donation is not None for each in train)
-    shares = {CLASSIFIER: 2 * labels, PERSONALISER: 2 * outcomes, _GENERATOR: 6}
-    delta = chosen.privacy.delta or default_delta(count_units(train))
-    budget = Budget(chosen, delta, shares, already_run(detector))
-    parts, chats = [], [each.chat for each in train]
-    if labels:
-        strategies, chats = train_strategies(train, strategy_model, budget, donation_cap, work)
-        parts.append(strategies)
-
-    if any(each.guidelines for each in train):
-        chats = with_guidelines(chats, train, detector, chosen)
-        generator.model.config.knows_guidelines = True
-
-    own = budget.options(_GENERATOR) | first_phase(options, batch_size=4) | {"task": "chat"}
-    own |= {name: value for name, value in options.items() if name not in _OF_THE_BOT}
-    if chosen.privacy.audit and unseen:
-        own["eval_dataset"] = [
-            each.chat for each in detected(unseen, detector, chosen.runtime.progress)
-        ]
-    folder = work and work / _GENERATOR
-    result = fit(generator.model, chats, folder, tokenizer=generator.tokenizer, **own)
-    if chosen.privacy.audit and result.audit is None:
-        print("The audit was interrupted, and is lost; run `selectivedp audit`.", file=sys.stderr)
-
-    bot = Chatbot(result.model, result.tokenizer, detector=detector)
-    bot.generator.model.requires_grad_()  # merging an adapter leaves all frozen
-    for part in parts:
-        add_part(bot, part)
-    notes = UNIT, *_earlier_notes(model), *[_LABELS] * labels, *[_OUTCOMES] * outcomes
-    earlier = result.privacy.earlier_phases - len(budget.spent)
-    bot.privacy = replace(
-        result.privacy,
-        notes=tuple(dict.fromkeys(notes)),
-        unit_column=result.privacy.unit_column and "id",
-        earlier_phases=earlier,
-        evaluation=None,
+    training = _Training(
+        generator=Generator(model, tokenizer),
+        detector=detector,
+        options=chosen.changed(detector=already_run(detector), task="chat", **_APPLIED_ALREADY),
+        secret_columns=tuple(data.secret_columns),
+        strategy_model=strategy_model,
+        donation_cap=donation_cap,
+        earlier=PrivacyReport.find(model),
     )
-    bot.audit, name = result.audit, storable_name(chosen.data.detector_spec)
-    bot.settings = Settings(
-        name, public, (), chosen.data.holdout, chosen.schedule.seed, count_units(corpus)
-    )
-    if work:
-        bot.write(work.parent)
-        shutil.rmtree(work)
+    # The generator is trained last, so what it would refuse is refused before any part is trained.
+    checked = training.generator_job([each.chat for each in train])
+    repeated = chosen.fixed() | {
+        "donation_cap": float(donation_cap),
+        "max_conversations": max_conversations,
+        "the number of conversations": len(train),
+        "detector": detector.name,
+        "public_phrases": list(public),
+    }
+    with open_series(chosen.runtime.output_dir, repeated, resume, UNFINISHED) as series:
+        bot = training.run(train, unseen, checked, series)
+        bot.settings = Settings(
+            detector=storable_name(data.detector_spec),
+            public_phrases=public,
+            holdout=data.holdout,
+            seed=seed,
+            units=count_units(corpus),
+            unit_column=unit_column_of(corpus) or data.unit_column,
+            secret_columns=tuple(data.secret_columns),
+        )
+        if series.output is not None:
+            bot.write(series.output)
     return bot
 
 
-def _checked(options: dict[str, Any], donation_cap: float, most: int | None) -> Options:
-    refuse_unfit(options)
-    if options.get("method", "jft") not in _METHODS:
-        raise InputError(f"a bot's method must be one of {', '.join(_METHODS)}")
-    if not 0 < donation_cap < math.inf:
-        raise InputError(f"donation_cap must be a positive number, not {donation_cap}")
-    if most is not None and most < 1:
-        raise InputError(f"max_conversations must be at least 1, not {most}")
-    return Options.of(options)
+@dataclass(frozen=True, repr=False)
+class _Training:
+    """Trains a bot's parts in turn, on one budget.
 
+    Attributes:
+        options: For data that has been read, split and marked by `detector` already.
+        earlier: The report of a generator that has been trained before.
+    """
 
-def _check_generator(
-    generator: Generator, train: Sequence[Conversation], options: dict[str, Any]
-) -> None:
-    """It is trained last, so what its trainer would refuse is refused before any part is."""
-    own = {name: value for name, value in options.items() if name not in ("holdout", "output_dir")}
-    chats = [conversation.chat for conversation in train]
-    JFTTrainer(cpu_copy(generator.model), chats, None, generator.tokenizer, task="chat", **own)
+    generator: Generator
+    detector: Detector
+    options: Options
+    secret_columns: tuple[str, ...]
+    strategy_model: Any
+    donation_cap: float
+    earlier: Guarantee | None
 
+    def generator_job(
+        self, chats: list[Record], unseen: list[Record] | None = None, **changes: Any
+    ) -> Job:
+        generator, options = self.generator, self.options.changed(**changes)
+        job = load_job(generator.model, chats, unseen, generator.tokenizer, options)
+        return with_noise_free_schedule(job, batch_size=4)
 
-def _earlier_notes(model: Any) -> tuple[str, ...]:
-    """What held for a bot that is being trained again still does."""
-    report = PrivacyReport.find(model)
-    return report.notes if report else ()
+    def run(
+        self, train: list[Conversation], unseen: list[Conversation], checked: Job, series: Series
+    ) -> Chatbot:
+        """`checked` is the generator's job on the conversations as they were read."""
+        options, progress = self.options, self.options.runtime.progress
+        if checked.redacts or options.privacy.audit:
+            train = detected(train, self.detector, progress)
+        has_labels = len({sentence.strategy for each in train for sentence in each.sentences}) > 1
+        has_outcomes = has_labels and any(each.donation is not None for each in train)
+        shares = {CLASSIFIER: 2 * has_labels, PERSONALISER: 2 * has_outcomes, _GENERATOR: 6}
+        budget = Budget(options.privacy, count_units(train), shares)
+
+        strategies, chats = None, [each.chat for each in train]
+        if has_labels:
+            strategies, chats = train_strategies(
+                train, self.strategy_model, options, budget, self.donation_cap, series
+            )
+        if any(each.guidelines for each in train):
+            chats = with_guidelines(chats, train, self.detector, options, checked.plan())
+            self.generator.model.config.knows_guidelines = True
+        to_audit = None
+        if options.privacy.audit and unseen:
+            to_audit = [each.chat for each in detected(unseen, self.detector, progress)]
+        job = readied(self.generator_job(chats, to_audit, **budget.options(_GENERATOR)))
+        fitted = series.fit(_GENERATOR, job)
+
+        bot = Chatbot(fitted.model, fitted.tokenizer, detector=self.detector)
+        bot.audit = audit(job, fitted) if fitted.canaries else None
+        bot.generator.model.requires_grad_()  # merging an adapter leaves all frozen
+        if strategies is not None:
+            add_part(bot, strategies)
+        column, guarantee = unit_column_of(train), fitted.guarantee
+        notes = [unit_note(column), *(self.earlier.notes if self.earlier else ())]
+        if has_labels:
+            notes.append(_LABELS)
+        if has_outcomes:
+            notes.append(_OUTCOMES)
+        as_read = replace(checked, columns=replace(checked.columns, secrets=self.secret_columns))
+        bot.privacy = replace(
+            PrivacyReport.of(guarantee),
+            notes=tuple(dict.fromkeys(notes)),
+            unit_column=column or ("id" if guarantee.unit_column else None),
+            columns=RunColumns(secrets=self.secret_columns),
+            supplied_spans=brings_spans(as_read),
+            earlier_phases=guarantee.earlier_phases - len(budget.spent),
+            lost_steps=series.lost_steps,
+            evaluation=None,
+        )
+        return bot

@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from selectivedp.options import Options
 from selectivedp.recipes import BatchLoss, Phase, Schedule
-from selectivedp.training import fit_phase
+from selectivedp.training import Series
 from selectivedp.views import Given
 from selectivedp_dialog.feedback.correction import Lesson
 from selectivedp_dialog.feedback.director import Director
@@ -17,12 +17,15 @@ from selectivedp_dialog.pipeline.generator import Generator
 
 
 def train_director(
-    generator: Generator, lessons: Sequence[Lesson], seed: int, progress: bool
+    generator: Generator, lessons: Sequence[Lesson], options: Options, series: Series
 ) -> Director:
-    """`lessons` must be of the screened view. Good and bad replies weigh the same in all."""
+    """`lessons` must be of the screened view. The steps go into the generator's ledger.
+
+    All good replies together weigh as much as all bad ones.
+    """
     examples = [example for lesson in lessons for example in _examples(generator, lesson)]
     vocabulary, width = generator.model.get_output_embeddings().weight.shape
-    director = Director.new(vocabulary, width, seed)
+    director = Director.new(vocabulary, width, options.schedule.seed)
     share = sum(is_good for _, _, is_good in examples) / len(examples)
 
     def losses(_: Any, batch: list[tuple[Tensor, Tensor, bool]], step: int) -> Iterator[Tensor]:
@@ -36,8 +39,7 @@ def train_director(
     weights = {name: weight.requires_grad_() for name, weight in director.weights.items()}
     schedule = Schedule(batch_size=32, num_train_epochs=4, learning_rate=0.03)
     phase = Phase("director", Given(examples, "screened"), None, BatchLoss(losses), schedule)
-    options = Options.of({"seed": seed, "progress": progress})
-    fit_phase(generator.model, phase, options, weights=weights)
+    series.fit_phase(generator.model, phase, options.changed(max_steps=None), weights)
     return Director({name: weight.detach() for name, weight in director.weights.items()})
 
 

@@ -8,17 +8,22 @@ import torch
 from selectivedp import InputError, RecurrentLM
 from selectivedp.accounting import Mechanism
 from selectivedp.detect import already_run
+from selectivedp.files import StrPath
+from selectivedp.options import Options
 from selectivedp.records import Record, Source
+from selectivedp.training import Fitted, Series, load_job, named
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation
-from selectivedp_dialog.data.load import count_units, to_learn_from
+from selectivedp_dialog.data.load import count_units, to_learn_from, unit_column_of
 from selectivedp_dialog.data.views import detected, screened
 from selectivedp_dialog.emotion.estimator import Emotions
 from selectivedp_dialog.emotion.examples import Examples, triples
 from selectivedp_dialog.emotion.hred import Hred, hred_tokenizer, with_emotions
 from selectivedp_dialog.emotion.part import HredReplies, PositiveExamples
-from selectivedp_dialog.training.ledger import account, add_part, named
-from selectivedp_dialog.training.runs import check_part_options, fit, on_screened
+from selectivedp_dialog.pipeline.parts import SavedPart
+from selectivedp_dialog.training.learning import digest, learning
+from selectivedp_dialog.training.ledger import account, add_part
+from selectivedp_dialog.training.options import on_screened, part_options
 
 VOCABULARY = 2048
 FINE_TUNING: dict[str, Any] = {
@@ -27,6 +32,7 @@ FINE_TUNING: dict[str, Any] = {
     "learning_rate": 2e-3,
     "pretrained_share": 0,
 }
+_IN_BOTH_RUNS = ("detector", "max_steps", "seed", "progress")
 _STORED = "The bot holds screened turns of the conversations word for word, and may say them."
 _TAGS = "Each turn's emotion is public, and is read from the screened text."
 
@@ -37,43 +43,81 @@ def learn_emotion(
     *,
     emotions: Emotions | None = None,
     hred: bool = False,
+    output_dir: StrPath | None = None,
+    resume: bool = False,
     **options: Any,
 ) -> None:
-    """Give the bot `PositiveExamples` from the screened conversations.
+    """Give the bot `PositiveExamples`: replies after which the user's mood rose.
 
-    With `hred`, also pre-train an Emo-HRED on them by Selective-DPSGD, with `JFTTrainer`'s
-    `options`, and fine-tune its emotion-affected parts on the positive corpus.
+    The bot stores screened turns word for word. That adds nothing to the epsilon for detected
+    secrets, and `missed` becomes null. The `epsilon` of an Emo-HRED adds to the bot's.
+
+    Args:
+        bot: It is changed in place, once all steps are taken.
+        conversations: As for `load_conversations`. They are read as in the bot's training.
+        emotions: What estimates valence and arousal; by default `Emotions.default()`.
+        hred: Whether to pre-train an Emo-HRED too, by Selective-DPSGD, and to fine-tune its
+            emotion-affected parts on the selected replies.
+        output_dir: A new or empty folder, for checkpoints and then for the bot.
+        resume: Whether to continue the run that was interrupted there.
+        options: `JFTTrainer`'s, for that pre-training.
     """
-    check_part_options(options)
-    if options.get("missed_epsilon"):
+    chosen = part_options({"method": "selective-dpsgd"}, options)
+    if chosen.privacy.missed_epsilon is not None:
         raise InputError(
             "missed_epsilon cannot be met, since screened turns are stored as they are"
         )
-    given, emotions = to_learn_from(conversations, bot.settings), emotions or Emotions.default()
-    progress = options.get("progress", True)
-    given = detected([Conversation(each.chat) for each in given], bot.detector, progress)
-    views = screened(given, already_run(bot.detector), progress=progress)
-    examples = Examples(triples(views), emotions)
-    entries = [Mechanism(f"{PositiveExamples.name}: store", "screened", 1.0, 0.0, 1)]
-    parts: list[Any] = [PositiveExamples(examples)]
-    if hred:
-        model, tokenizer = new_hred(seed=options.get("seed", 0))
-        own: dict[str, Any] = {"tokenizer": tokenizer, "detector": already_run(bot.detector)}
-        chats = _tagged_chats(given, views, emotions)
-        options.setdefault("method", "selective-dpsgd")
-        fit(model, chats, **own | options)
-        model.network.train_selectively()
-        positive = examples.positive_corpus(views)
-        chats = _tagged_chats(positive, positive, emotions)
-        shared = {
-            name: options[name] for name in options.keys() & {"max_steps", "seed", "progress"}
-        }
-        result = fit(model, chats, **own | FINE_TUNING | on_screened(chats) | shared)
-        entries += named(HredReplies.name, result.privacy.phases)
-        parts.append(HredReplies(model, tokenizer))
-    account(bot, entries, count_units(given), _STORED, *[_TAGS] * hred)
-    for part in parts:
-        add_part(bot, part)
+    given = to_learn_from(conversations, bot.settings)
+    emotions = emotions or Emotions.default()
+    settings = chosen.fixed() | {
+        "hred": bool(hred),
+        "the estimator of emotions": digest([emotions.weights]),
+        "the number of units": count_units(given),
+    }
+    with learning(bot, "emotion", settings, output_dir, resume) as series:
+        progress, detector = chosen.runtime.progress, already_run(bot.detector)
+        marked = detected([Conversation(each.chat) for each in given], bot.detector, progress)
+        views = screened(marked, detector, progress=progress)
+        examples = Examples(triples(views), emotions)
+        parts: list[SavedPart] = [PositiveExamples(examples)]
+        entries = [Mechanism(f"{PositiveExamples.name}: store", "screened", 1.0, 0.0, 1)]
+        notes = [_STORED]
+        if hred:
+            fitted = _train_hred(marked, views, examples, chosen.changed(detector=detector), series)
+            parts.append(HredReplies(fitted.model, fitted.tokenizer))
+            entries += named(HredReplies.name, fitted.guarantee.phases)
+            notes.append(_TAGS)
+
+        account(
+            bot,
+            entries,
+            count_units(given),
+            *notes,
+            unit_column=unit_column_of(given),
+            lost_steps=series.lost_steps,
+        )
+        for part in parts:
+            add_part(bot, part)
+
+
+def _train_hred(
+    conversations: Sequence[Conversation],
+    views: Sequence[Conversation],
+    examples: Examples,
+    options: Options,
+    series: Series,
+) -> Fitted:
+    """Pre-train on the conversations, then fine-tune on the positive corpus of their `views`."""
+    model, tokenizer = new_hred(seed=options.schedule.seed)
+    chats = _tagged_chats(conversations, views, examples.emotions)
+    series.fit("pre-training", load_job(model, chats, tokenizer=tokenizer, options=options))
+
+    model.network.train_selectively()
+    positive = examples.positive_corpus(views)
+    chats = _tagged_chats(positive, positive, examples.emotions)
+    shared = {name: options.keywords()[name] for name in _IN_BOTH_RUNS}
+    options = Options.of(FINE_TUNING | on_screened(chats) | shared)
+    return series.fit("fine-tuning", load_job(model, chats, tokenizer=tokenizer, options=options))
 
 
 def new_hred(emotion: bool = True, seed: int = 0) -> tuple[Any, Any]:

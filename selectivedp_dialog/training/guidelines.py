@@ -7,9 +7,9 @@ from dataclasses import replace
 from selectivedp.detect import Detector
 from selectivedp.options import Options
 from selectivedp.records import Record
+from selectivedp.training import Plan
 from selectivedp_dialog.data.conversation import Conversation, joint_tag
 from selectivedp_dialog.data.views import screened
-from selectivedp_dialog.training.runs import has_plain_phase
 
 NOISE = 0.2
 _UNRELATED = tuple(
@@ -25,13 +25,15 @@ def with_guidelines(
     conversations: Sequence[Conversation],
     detector: Detector,
     options: Options,
+    plan: Plan,
 ) -> list[Record]:
     """The chats with each reply's guideline in its tag, or for a fifth of them a random one.
 
-    A tag is never redacted, so guidelines are screened first. Where all steps have noise, a unit
-    must not depend on another, and the random rules are made up.
+    A tag is never redacted, so guidelines are screened first if the generator's `plan` relies on
+    redaction. Where all its steps have noise, a unit must not depend on another, and the random
+    rules are made up.
     """
-    if options.privacy.method not in ("none", "dpsgd"):
+    if any(phase.view.sees != "original" for phase in plan.phases):
         conversations = screened(
             conversations, detector, masks=True, progress=options.runtime.progress
         )
@@ -40,7 +42,7 @@ def with_guidelines(
         for each in conversations
     ]
     pool = sorted({rule for rules in own for rule in rules.values()})
-    others = pool if has_plain_phase(options.keywords()) else _UNRELATED
+    others = _UNRELATED if all(phase.noised for phase in plan.phases) else pool
     tagged = []
     for index, (chat, rules) in enumerate(zip(chats, own, strict=True)):
         rng, turns = random.Random(f"{options.schedule.seed} {index}"), list(chat.turns)

@@ -4,41 +4,80 @@ from dataclasses import replace
 from typing import Any
 
 from selectivedp import InputError
-from selectivedp.records import Record, Source, read_table
+from selectivedp.files import StrPath
+from selectivedp.records import Columns, Declared, Record, Source, read_table
+from selectivedp.training import load_job, named
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import USER, chat_of
 from selectivedp_dialog.mistakes.imitator import PASSED_OVER, PICKED, Imitator
 from selectivedp_dialog.pipeline.encoders import PAIRS, SMALL_ENCODER, Classifier
-from selectivedp_dialog.training.ledger import account, add_part, named
-from selectivedp_dialog.training.runs import check_part_options, first_phase, fit
+from selectivedp_dialog.training.learning import learning, own_copy
+from selectivedp_dialog.training.ledger import account, add_part
+from selectivedp_dialog.training.options import part_options, with_noise_free_schedule
 
-_ANSWERS = dict.fromkeys(("true", "yes", "1"), PICKED) | dict.fromkeys(
-    ("false", "no", "0"), PASSED_OVER
-)
+_ANSWERS = {
+    **dict.fromkeys(("true", "yes", "1"), PICKED),
+    **dict.fromkeys(("false", "no", "0"), PASSED_OVER),
+}
+_SCHEDULE = {"batch_size": 1, "num_train_epochs": 6, "learning_rate": 1e-4}
 _PICKS = "The demonstrator's picks are public."
 
 
 def imitate(
-    bot: Chatbot, demonstrations: Source, model: Any = SMALL_ENCODER, **options: Any
+    bot: Chatbot,
+    demonstrations: Source,
+    model: Any = SMALL_ENCODER,
+    *,
+    tokenizer: Any = None,
+    output_dir: StrPath | None = None,
+    resume: bool = False,
+    **options: Any,
 ) -> None:
-    """Give the bot an `Imitator`. `options` are `JFTTrainer`'s, and its epsilon adds to the bot's.
+    """Give the bot an `Imitator`, which ranks its candidates as a demonstrator picked.
 
-    Each row has a `conversation` id, the user's `message`, a `reply`, and whether it was `picked`.
+    The secrets in any one conversation are protected as by `JFTTrainer`, with an `epsilon` that
+    adds to the bot's. The picks are public.
+
+    Args:
+        bot: It is changed in place, once all steps are taken.
+        demonstrations: Rows with a `conversation` id, the user's `message`, a `reply`, and whether
+            it was `picked`. If they have the bot's unit column, that makes the units.
+        model: The encoder to start from.
+        tokenizer: By default the model's own.
+        output_dir: A new or empty folder, for checkpoints and then for the bot.
+        resume: Whether to continue the run that was interrupted there.
+        options: `JFTTrainer`'s, such as `epsilon` and `method`.
     """
-    check_part_options(options)
-    examples = read_demonstrations(demonstrations)
-    usual = first_phase(options, batch_size=1, num_train_epochs=6, learning_rate=1e-4)
-    options = PAIRS | usual | {"detector": bot.detector} | options
-    result = fit(model, examples, **options)
-    account(bot, named(Imitator.name, result.privacy.phases), result.privacy.units, _PICKS)
-    add_part(bot, Imitator(Classifier(result.model, result.tokenizer)))
+    chosen = part_options(PAIRS, options).changed(detector=bot.detector)
+    columns = Columns.of(None, bot.settings.unit_column, bot.settings.secret_columns)
+    examples = read_demonstrations(demonstrations, columns)
+    job = load_job(own_copy(model), examples, tokenizer=tokenizer, options=chosen)
+    job = with_noise_free_schedule(job, **_SCHEDULE)
+    with learning(bot, "imitate", chosen.fixed(), output_dir, resume) as series:
+        fitted = series.fit(Imitator.name, job)
+        account(
+            bot,
+            named(Imitator.name, fitted.guarantee.phases),
+            fitted.guarantee.units,
+            _PICKS,
+            unit_column=examples[0].unit_column(),
+            lost_steps=series.lost_steps,
+        )
+        add_part(bot, Imitator(Classifier(fitted.model, fitted.tokenizer)))
 
 
-def read_demonstrations(source: Source) -> list[Record]:
-    examples = []
-    for row in read_table(source, "reply"):
-        if (label := _ANSWERS.get(row.name("picked").lower())) is None:
+def read_demonstrations(source: Source, columns: Columns | None = None) -> list[Record]:
+    """A labelled pair for each row. The unit and secret `columns` apply if the rows have them."""
+    rows, columns = list(read_table(source, "reply")), columns or Columns()
+    unit_column = columns.unit if columns.unit and columns.unit in rows[0] else None
+    examples, declared = [], Declared()
+    for row in rows:
+        label = _ANSWERS.get(row.name("picked").lower())
+        if label is None:
             raise InputError(f"{row.place}: picked must be true or false")
+        unit = row.name(unit_column or "conversation")
+        ids = ((unit_column, unit),) if unit_column else ()
         pair = chat_of([(USER, row.text("message")), (USER, row.text("reply"))])
-        examples.append(replace(pair, unit=row.name("conversation"), label=label))
-    return examples
+        examples.append(replace(pair, unit=unit, ids=ids, label=label))
+        declared.add(unit, row.secrets(columns.secrets))
+    return [declared.marked(example) for example in examples]

@@ -1,6 +1,6 @@
 """Keeping a bot's one ledger and report up to date as it learns more."""
 
-import sys
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -8,24 +8,49 @@ from selectivedp import PrivacyReport
 from selectivedp.accounting import Ledger, Mechanism, default_delta
 from selectivedp.engine import Entropy
 from selectivedp.models import model_ledger, set_model_ledger
+from selectivedp.records import Columns
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.guards.secrets import SecretFilter
 from selectivedp_dialog.pipeline.parts import SavedPart
 
-UNIT = (
-    "The figures cover all of the bot's parts together. The unit is a conversation, so a person "
-    "who is in k conversations has only k-fold group privacy."
+logger = logging.getLogger(__name__)
+
+_ALL_PARTS = "The figures cover all of the bot's parts together."
+_BY_CONVERSATION = (
+    "The unit is a conversation, so a person who is in k conversations has only k-fold group "
+    "privacy."
+)
+_OTHER_UNIT = (
+    "A part was learned later from data without the unit column. There the unit is a conversation, "
+    "so a person who is in k of those has only k-fold group privacy."
 )
 RATINGS_UNPROTECTED = "Ratings were learned from without noise, and are not protected."
 _BOTH = "A secret counts as detected only if each of the detectors detected it."
 
 
-def named(part: str, entries: Iterable[Mechanism]) -> list[Mechanism]:
-    return [replace(entry, name=f"{part}: {entry.name}") for entry in entries]
+def unit_note(unit_column: str | None) -> str:
+    """What the report says of a bot that was trained with this unit column."""
+    return _ALL_PARTS if unit_column else f"{_ALL_PARTS} {_BY_CONVERSATION}"
 
 
-def account(bot: Chatbot, entries: Iterable[Mechanism], units: int, *notes: str) -> None:
-    """Add steps that the generator's ledger does not hold yet, and bring the report up to it."""
+def account(
+    bot: Chatbot,
+    entries: Iterable[Mechanism],
+    units: int,
+    *notes: str,
+    unit_column: str | None = None,
+    lost_steps: int = 0,
+) -> None:
+    """Add steps that the generator's ledger does not hold yet, and bring the report up to it.
+
+    Args:
+        bot: It has just learned something.
+        entries: The steps of that.
+        units: How many it learned from.
+        notes: What else the report must say.
+        unit_column: The column that made those units, if one did.
+        lost_steps: How many of the steps an interruption kept from the weights.
+    """
     model = bot.generator.model
     ledger = Ledger([*model_ledger(model).entries, *entries])
     set_model_ledger(model, ledger)
@@ -42,8 +67,12 @@ def account(bot: Chatbot, entries: Iterable[Mechanism], units: int, *notes: str)
     before = bot.privacy or fresh
     detector = _in_turn(before.detector, fresh.detector)
     if detector not in (before.detector, fresh.detector):
-        print(f"The detector has changed ({detector}). {_BOTH}", file=sys.stderr)
+        logger.warning(f"The detector has changed ({detector}). {_BOTH}")
         notes += (_BOTH,)
+    own_column = Columns(unit=bot.settings.unit_column).unit
+    if own_column and not unit_column:
+        logger.warning(_OTHER_UNIT)
+        notes += (_OTHER_UNIT,)
     bot.privacy = replace(
         before,
         epsilon=fresh.epsilon,
@@ -52,7 +81,8 @@ def account(bot: Chatbot, entries: Iterable[Mechanism], units: int, *notes: str)
         earlier_phases=len(before.phases) if bot.privacy else 0,
         detector=detector,
         noise_source=_in_turn(before.noise_source, fresh.noise_source),
-        notes=tuple(dict.fromkeys([UNIT, *before.notes, *notes])),
+        notes=tuple(dict.fromkeys([unit_note(own_column), *before.notes, *notes])),
+        lost_steps=before.lost_steps + lost_steps,
         miss_rate=None,
         evaluation=None,
     )
@@ -63,7 +93,8 @@ def account(bot: Chatbot, entries: Iterable[Mechanism], units: int, *notes: str)
 
 def _in_turn(before: str, now: str) -> str:
     """The settings of several runs. A + would say that all applied to each."""
-    return ", then ".join(dict.fromkeys(n for n in (*before.split(", then "), now) if n != "none"))
+    names = dict.fromkeys([*before.split(", then "), now])
+    return ", then ".join(name for name in names if name != "none")
 
 
 def add_part(bot: Chatbot, part: SavedPart) -> None:
@@ -76,7 +107,5 @@ def weights_changed(bot: Chatbot) -> None:
     """Drop what was fitted to the generator's old weights."""
     bot.generator.refresh()
     for part in [part for part in bot.parts if part.follows_weights]:
-        print(
-            f"{type(part).__name__} was fitted to the old weights; train it again.", file=sys.stderr
-        )
+        logger.warning(f"{type(part).__name__} was fitted to the old weights; train it again.")
         bot.parts.remove(part)

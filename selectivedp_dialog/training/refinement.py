@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from selectivedp import InputError
+from selectivedp.files import StrPath
 from selectivedp.models import (
     centred_copy,
     default_device,
@@ -20,16 +21,16 @@ from selectivedp.models import (
 from selectivedp.options import Options
 from selectivedp.recipes import BatchLoss, Phase, Schedule
 from selectivedp.records import Source
-from selectivedp.training import fit_phase
 from selectivedp.views import Given
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation, Message
-from selectivedp_dialog.data.load import count_units, to_learn_from
+from selectivedp_dialog.data.load import count_units, to_learn_from, unit_column_of
 from selectivedp_dialog.data.views import screened
 from selectivedp_dialog.mistakes.consistency import Consistency
 from selectivedp_dialog.persuasion.planner import ONLY_HUMAN, Strategies
 from selectivedp_dialog.pipeline.prefix import Prefix
 from selectivedp_dialog.text import words
+from selectivedp_dialog.training.learning import learning
 from selectivedp_dialog.training.ledger import account, add_part, weights_changed
 
 HUMAN, STRATEGY, PASS, FAIL, BAD_LENGTH = 10.0, 4.0, 2.0, -2.0, -3.0
@@ -58,39 +59,81 @@ def refine(
     learning_rate: float = 2e-5,
     seed: int = 0,
     progress: bool = True,
+    output_dir: StrPath | None = None,
+    resume: bool = False,
 ) -> None:
     """Teach the generator to avoid what `Consistency` drops, and give the bot that filter.
 
-    The steps have no noise, so they read the screened view, and `missed` becomes null.
+    The steps have no noise, so they read the screened view. They add nothing to the epsilon for
+    detected secrets, and `missed` becomes null.
+
+    Args:
+        bot: It is changed in place, once all steps are taken.
+        conversations: As for `load_conversations`. They are read as in the bot's training.
+        turns: How many of the bot's turns to practise at, four in a step.
+        candidates: The replies that are sampled at each.
+        learning_rate: Of the generator's blocks. Its embeddings stay as they are.
+        seed: For the choice of conversations, and for sampling.
+        progress: Whether to show progress bars.
+        output_dir: A new or empty folder, for checkpoints and then for the bot.
+        resume: Whether to continue the run that was interrupted there.
     """
     if min(turns, candidates) < 1 or not learning_rate > 0:
         raise InputError("turns, candidates and learning_rate must be positive")
-    chosen = _enough(to_learn_from(conversations, bot.settings), turns, seed)
-    places = list(islice(_turns(bot, screened(chosen, bot.detector, progress=progress)), turns))
-    judge, model = bot.part(Consistency) or Consistency(), bot.generator.model
-    policy = centred_copy(model).to(default_device()).eval()
-    trained = _blocks(policy)
-    base = sampler = bot.generator.fast
-    rng = random.Random(seed)
+    options = Options.of({"learning_rate": learning_rate, "seed": seed, "progress": progress})
+    given = to_learn_from(conversations, bot.settings)
+    chosen = _enough(given, turns, seed)
+    settings = options.fixed() | {
+        "turns": int(turns),
+        "candidates": int(candidates),
+        "the number of units": count_units(given),
+    }
+    with learning(bot, "refine", settings, output_dir, resume) as series:
+        views = screened(chosen, bot.detector, progress=progress)
+        places = list(islice(_turns(bot, views), turns))
+        judge = bot.part(Consistency) or Consistency()
+        policy = centred_copy(bot.generator.model).to(default_device()).eval()
+        trained = _blocks(policy)
+        loss = BatchLoss(_Practice(bot, judge, candidates, seed))
+        schedule = Schedule(batch_size=_BATCH, num_train_epochs=1)
+        phase = Phase("refinement", Given(places, "screened"), None, loss, schedule)
+        series.fit_phase(policy, phase, options, trained)
 
-    def losses(_: Any, batch: list[list[Message]], step: int) -> Iterator[Tensor]:
-        nonlocal sampler
-        if step and not step % _STEPS_A_POLICY:
-            sampler = for_inference(policy)
-        rollouts = [_roll(bot, judge, sampler, base, turn, candidates, rng) for turn in batch]
+        account(
+            bot,
+            model_ledger(policy).entries[-1:],
+            count_units(chosen),
+            unit_column=unit_column_of(chosen),
+            lost_steps=series.lost_steps,
+        )
+        bot.generator.model.load_state_dict(trained, strict=False)
+        weights_changed(bot)
+        add_part(bot, judge)
+
+
+class _Practice:
+    """A step's losses: sample replies at its turns, reward them, and score them by the policy."""
+
+    def __init__(self, bot: Chatbot, judge: Consistency, candidates: int, seed: int) -> None:
+        self._bot, self._judge, self._candidates, self._seed = bot, judge, candidates, seed
+        self._base = self._sampler = bot.generator.fast
+
+    def __call__(self, policy: Any, batch: list[list[Message]], step: int) -> Iterator[Tensor]:
+        is_due = step % _STEPS_A_POLICY == 0 or self._sampler is self._base  # as after resuming
+        if step >= _STEPS_A_POLICY and is_due:
+            self._sampler = for_inference(policy)
+        rng = random.Random(self._seed)
+        for _ in range(step * len(batch)):  # each earlier turn drew one seed, in whichever try
+            rng.getrandbits(63)
+        rollouts = [
+            _roll(self._bot, self._judge, self._sampler, self._base, turn, self._candidates, rng)
+            for turn in batch
+        ]
         rewards = torch.cat([each.rewards for each in rollouts])
         for each in rollouts:
             advantages = (each.rewards - rewards.mean()) / rewards.std().clamp_min(1e-6)
             now = Prefix(policy, each.prompt).score(each.replies)
             yield ppo_loss(now, each.drawn, each.base, advantages).mean()
-
-    schedule = Schedule(batch_size=_BATCH, num_train_epochs=1, learning_rate=learning_rate)
-    phase = Phase("refinement", Given(places, "screened"), None, BatchLoss(losses), schedule)
-    fit_phase(policy, phase, Options.of({"seed": seed, "progress": progress}), weights=trained)
-    account(bot, model_ledger(policy).entries[-1:], count_units(chosen))
-    model.load_state_dict(trained, strict=False)
-    weights_changed(bot)
-    add_part(bot, judge)
 
 
 def ppo_loss(now: Tensor, drawn: Tensor, base: Tensor, advantages: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import toy
 from selectivedp import InputError
 from selectivedp.detect import get_detector
 from selectivedp.options import Options
+from selectivedp.training import make_plan
 from selectivedp_dialog import Candidate, Guidelines, load_conversations
 from selectivedp_dialog.guidelines.rule import Rule
 from selectivedp_dialog.training.guidelines import with_guidelines
@@ -28,7 +29,7 @@ def test_a_rule_is_split_and_its_action_turned_into_speech():
     assert Rule.parse("Be brief.") == ("Be brief.", "", "Be brief.")
 
 
-def test_only_a_fitting_rule_is_used_and_edits_are_picked_up(rules, capsys):
+def test_only_a_fitting_rule_is_used_and_edits_are_picked_up(rules, caplog):
     part = Guidelines(rules)
     assert part.find(["I want my money back for this order."]) == REFUND
     assert part.find(["My dog loves long walks."]) == DOG
@@ -38,7 +39,7 @@ def test_only_a_fitting_rule_is_used_and_edits_are_picked_up(rules, capsys):
     assert part.find(["My dog loves long walks."]) == "Be brief."
     rules.write_bytes(b"\xff")
     assert part.find(["My dog loves long walks."]) == "Be brief."
-    assert "line 1: not UTF-8" in capsys.readouterr().err
+    assert "line 1: not UTF-8" in caplog.text
     with pytest.raises(InputError, match="is not a file"):
         Guidelines(rules.parent / "absent.txt")
 
@@ -74,9 +75,8 @@ def test_training_shows_a_random_rule_a_fifth_of_the_time(quick):
         for n in range(500)
     ]
     conversations = load_conversations(rows)
-    chats = with_guidelines(
-        [each.chat for each in conversations], conversations, None, Options.of({"method": "none"})
-    )
+    chats, options = [each.chat for each in conversations], Options.of({"method": "none"})
+    chats = with_guidelines(chats, conversations, None, options, make_plan(options, 500))
     assert 370 < sum(chat.turns[0].tag == f"r{n}" for n, chat in enumerate(chats)) < 430
     assert quick(rows[:4], method="none").generator.knows_guidelines
     assert not quick(toy.conversations(2), method="none").generator.knows_guidelines
@@ -89,9 +89,10 @@ def test_a_secret_in_a_guideline_reaches_no_tag_and_under_noise_no_rule_changes_
         [each.chat for each in conversations],
         Options.of({"missed_epsilon": 9, "progress": False}),
     )
+    plan = make_plan(options, 30)
     tags = {
         chat.turns[0].tag
-        for chat in with_guidelines(chats, conversations, get_detector("fast"), options)
+        for chat in with_guidelines(chats, conversations, get_detector("fast"), options, plan)
     }
     assert not any("Quill" in tag or "SECRET" in tag for tag in tags)
     assert {tag.startswith("If someone") for tag in tags} == {True, False}

@@ -83,7 +83,7 @@ def test_strategies_tags_are_read_from_screened_text(quick, monkeypatch):
 
 
 @pytest.mark.parametrize("own", [False, True])
-def test_a_trained_model_keeps_its_detector_as_a_bot(tmp_path, own, capsys):
+def test_a_trained_model_keeps_its_detector_as_a_bot(tmp_path, own, caplog):
     options = {"method": "redacted", "first_phase": "plain", "replacement": "masks", "max_steps": 1}
     options |= {"detector": (lambda text: []) if own else "digits", "output_dir": tmp_path}
     JFTTrainer(tiny.gpt2(1024), ["Pin 12"], None, tiny.tokenizer(), **options).train()
@@ -96,7 +96,7 @@ def test_a_trained_model_keeps_its_detector_as_a_bot(tmp_path, own, capsys):
     account(changed, [Mechanism("store", "screened", 1, 0, 1)], units=1)
     assert changed.privacy.detector.endswith(", then fast")
     assert "only if each of the detectors" in changed.privacy.notes[-1]
-    assert "detector has changed" in capsys.readouterr().err
+    assert "detector has changed" in caplog.text
 
 
 def test_the_training_of_a_classifiers_model_joins_the_ledger(bot, encoder):
@@ -147,7 +147,8 @@ def test_a_rows_own_spans_are_secrets_for_a_bot_too():
     ("option", "problem"),
     [
         ({"detector": "digits"}, "uses its bot's detector"),
-        ({"unit_column": "user"}, "does not apply to a bot"),
+        ({"text_column": "user"}, "does not apply to a bot"),
+        ({"unit_column": "user"}, "does not apply to one part"),
         ({"holdout": 0.5}, "does not apply to one part"),
         ({"epsilom": 1}, "did you mean epsilon"),
     ],

@@ -129,7 +129,10 @@ def test_canaries_are_planted_as_replies_and_a_plain_bot_leaks_them(quick):
 
 @pytest.mark.parametrize(
     ("options", "problem"),
-    [({"method": "crt"}, "method must be"), ({"unit_column": "x"}, "does not apply to a bot")],
+    [
+        ({"method": "crt"}, "does not suit the task chat"),
+        ({"text_column": "x"}, "does not apply to a bot"),
+    ],
 )
 def test_what_does_not_suit_a_bot_is_refused(quick, options, problem):
     with pytest.raises(InputError, match=problem):
