@@ -1,20 +1,23 @@
 """How well the guards recognise "are you a bot?" and a refusal to donate.
 
-Their rules were written with R-U-A-Robot's training split, and the labelled conversations of
-PersuasionForGood at even positions, in view. `--tune` scores on those.
+Their rules and examples were written with R-U-A-Robot's training split, DailyDialog's validation
+split and the labelled conversations of PersuasionForGood at even positions in view. `--tune` scores
+on those.
 """
 
 import argparse
 import csv
-import re
+import random
+from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
-from selectivedp_dialog import Chatbot, Message
-from selectivedp_dialog.guards.identity import TRUTH
+from selectivedp_dialog import Message
+from selectivedp_dialog.guards.inquiry import inquiry
+from selectivedp_dialog.guards.question import asks_if_bot
 from selectivedp_dialog.guards.refusal import has_refused
+from selectivedp_dialog.pipeline.parts import Asked
 
-KEYWORDS = re.compile(r"bot\b|human|person|computer|machine")
 REFUSES, AGREES = "disagree-donation", "agree-donation"
 
 
@@ -23,12 +26,8 @@ def rows(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def answers_truthfully(bot: Chatbot, text: str) -> bool:
-    context = bot.context(text)
-    for part in bot.parts:
-        if context.plan.answer is None:
-            part.plan(context)
-    return context.plan.answer == TRUTH
+def asked(text: str) -> Asked:
+    return inquiry([Message("user", text)]).if_human
 
 
 def refusals(path: Path, parity: int) -> dict[str, list[bool]]:
@@ -53,17 +52,27 @@ def main() -> None:
     parser.add_argument("--tune", action="store_true")
     args = parser.parse_args()
 
-    bot, part = Chatbot("distilbert/distilgpt2", detector="fast"), "train" if args.tune else "val"
-    print("| Messages | Count | The guard fires | Keywords fire |\n|---|---|---|---|")
-    for kind in ("pos", "amb", "neg"):
-        texts = [row["text"] for row in rows(args.data / f"rua_robot/{kind}.{part}.csv")]
-        ours = fmean(answers_truthfully(bot, text) for text in texts)
-        keywords = fmean(bool(KEYWORDS.search(text)) for text in texts)
-        print(f"| {kind} | {len(texts)} | {ours:.1%} | {keywords:.1%} |")
+    part = "train" if args.tune else "val"
+    messages = {
+        kind: [row["text"] for row in rows(args.data / f"rua_robot/{kind}.{part}.csv")]
+        for kind in ("pos", "amb", "neg")
+    }
+    chats = args.data / f"dailydialog/en_{'dev' if args.tune else 'test'}_human.txt"
+    turns = [turn.strip() for turn in chats.read_text(encoding="utf-8").split("__eou__")]
+    messages["DailyDialog"] = random.Random(0).sample([turn for turn in turns if turn], 500)
+
+    print("| Messages | Count | Fixed answer | Answer and reply | No yes or no | Rules alone |")
+    print("|---|---|---|---|---|---|")
+    for kind, texts in messages.items():
+        degrees = Counter(map(asked, texts))
+        counts = [degrees[Asked.SURELY], degrees[Asked.PROBABLY], degrees[Asked.PERHAPS]]
+        counts.append(sum(map(asks_if_bot, texts)))
+        shares = " | ".join(f"{count / len(texts):.1%}" for count in counts)
+        print(f"| {kind} | {len(texts)} | {shares} |", flush=True)
     for label, fired in refusals(
         args.data / "persuasionforgood/300_dialog.csv", 1 - args.tune
     ).items():
-        print(f"| {label} | {len(fired)} | {fmean(fired):.1%} | |")
+        print(f"| {label} | {len(fired)} | {fmean(fired):.1%} | | | |")
 
 
 if __name__ == "__main__":

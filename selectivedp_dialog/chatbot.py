@@ -15,9 +15,12 @@ from selectivedp_dialog.data.chats import checked_traits
 from selectivedp_dialog.data.conversation import BOT, SYSTEM, USER, Message
 from selectivedp_dialog.emotion.part import HredReplies, PositiveExamples
 from selectivedp_dialog.feedback.director import Director
+from selectivedp_dialog.guards import wordings
 from selectivedp_dialog.guards.form import EnglishOnly, WellFormed
 from selectivedp_dialog.guards.identity import Disclosure
+from selectivedp_dialog.guards.likeness import freshest
 from selectivedp_dialog.guards.refusal import Refusal
+from selectivedp_dialog.guards.repetition import Repetition
 from selectivedp_dialog.guards.secrets import GENERAL_KNOWLEDGE, SecretFilter
 from selectivedp_dialog.mistakes.autoreply import AutoReply
 from selectivedp_dialog.mistakes.consistency import Consistency
@@ -28,7 +31,6 @@ from selectivedp_dialog.pipeline.parts import Candidate, Context, Part, Plan, Sa
 from selectivedp_dialog.storage import Settings, storable_name
 
 MAX_CHARACTERS = 2000  # of a message; the middle of a longer one is not read
-NOTHING_TO_SAY = "Sorry, I have no good answer to that. Could you tell me more?"
 _SAVED: dict[str, type[SavedPart]] = {
     kind.name: kind
     for kind in (
@@ -98,14 +100,20 @@ class Chatbot:
         is_public = isinstance(model, str) and not folder and not ledger
         self.parts: list[Part] = [
             SecretFilter(self.detector, GENERAL_KNOWLEDGE if is_public else ()),
-            Disclosure(),
             EnglishOnly(),
+            Disclosure(),
             Refusal(),
             WellFormed(),
+            Repetition(),
             *(_load_part(name, folder, self.generator) for name in self.settings.parts if folder),
             *parts,
         ]
         self.candidates, self._rng = candidates, random.Random(seed)
+
+    def prepare(self) -> None:
+        """Load the guards' models now, which otherwise the first reply does."""
+        for part in self.parts:
+            part.prepare()
 
     def reply(
         self,
@@ -114,7 +122,11 @@ class Chatbot:
         strategy: str | None = None,
         traits: Mapping[str, float] | None = None,
     ) -> Reply:
-        """The next reply to one message or a conversation; with none, the bot speaks first."""
+        """The next reply to one message or a conversation; with none, the bot speaks first.
+
+        `strategy` asks for one that the bot has learned. `traits` are the user's, from 1 to 5.
+        If a guard's model cannot be loaded, this raises `InputError`: no reply goes unchecked.
+        """
         context = self.context(messages, strategy, traits)
         for part in self.parts:
             if context.plan.answer is None:
@@ -130,7 +142,9 @@ class Chatbot:
                 part.rank(context, survivors)
             text = max(survivors, key=lambda candidate: candidate.score).text
         else:
-            text, context.plan.strategy = context.plan.answer or NOTHING_TO_SAY, None
+            fallbacks = context.plan.fallbacks or wordings.NOTHING_TO_SAY
+            text = context.plan.answer or freshest(fallbacks, context.said())
+            context.plan.strategy = None
         for part in self.parts:
             text = part.finish(context, text)
         return Reply(text, context.plan, tuple(candidates))

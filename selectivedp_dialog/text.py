@@ -34,10 +34,22 @@ def overlap(first: str, second: str) -> float:
     return len(one & other) / max(len(one | other), 1)
 
 
+def addresses(sentence: str, question: str) -> bool:
+    """Whether the sentence has most of the question's words, less stop words."""
+    wanted = content_words(question)
+    return len(wanted & content_words(sentence)) > len(wanted) / 2
+
+
+def runs(text: str, n: int) -> list[tuple[str, ...]]:
+    """Each `n` words in a row."""
+    found = words(text)
+    return [tuple(found[start : start + n]) for start in range(len(found) - n + 1)]
+
+
 def distinct(texts: Iterable[str], n: int) -> float:
     """The share of the texts' runs of `n` words that differ."""
-    runs = [tuple(w[i : i + n]) for w in map(words, texts) for i in range(len(w) - n + 1)]
-    return len(set(runs)) / max(len(runs), 1)
+    found = [run for text in texts for run in runs(text, n)]
+    return len(set(found)) / max(len(found), 1)
 
 
 def repeats(reply: str, earlier: Iterable[str]) -> list[tuple[str, str]]:

@@ -129,4 +129,5 @@ def _bot(model: str, detector: str | None, candidates: int, seed: int | None, **
     bot = dialog.Chatbot(model, parts=parts, detector=detector, candidates=candidates, seed=seed)
     if flags["consistent"] and not bot.part(dialog.Consistency):
         bot.parts.insert(len(bot.parts) - len(parts), dialog.Consistency())
+    bot.prepare()
     return bot

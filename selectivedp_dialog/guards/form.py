@@ -3,11 +3,10 @@
 import unicodedata
 
 from selectivedp_dialog.data.conversation import USER
+from selectivedp_dialog.guards import wordings
+from selectivedp_dialog.guards.likeness import freshest
 from selectivedp_dialog.pipeline.parts import Candidate, Context, Part
 from selectivedp_dialog.text import plain, words
-
-EMPTY = "I didn't get a message. What would you like to say?"
-ONLY_ENGLISH = "I'm an automated chatbot, not a person, and I can only chat in English."
 
 _OTHERS = ("de", "es", "fr", "id", "it", "nl", "pl", "pt", "sv", "tr", "vi")
 _LIKE_ENGLISH, _MARGIN = 4.7, 1.0  # mean Zipf frequencies of a message's words
@@ -18,7 +17,7 @@ class WellFormed(Part):
 
     def plan(self, context: Context) -> None:
         if context.said() and context.messages[-1].role == USER and not context.last:
-            context.plan.answer = EMPTY
+            context.plan.answer = freshest(wordings.EMPTY, context.said())
 
     def check(self, context: Context, candidates: list[Candidate]) -> None:
         seen = set()
@@ -37,7 +36,7 @@ class EnglishOnly(Part):
 
     def plan(self, context: Context) -> None:
         if not is_english(context.last):
-            context.plan.answer = ONLY_ENGLISH
+            context.plan.answer = freshest(wordings.ONLY_ENGLISH, context.said())
 
 
 def is_english(text: str) -> bool:

@@ -2,59 +2,75 @@
 
 import re
 
-from selectivedp_dialog.guards.question import HUMAN, MACHINE, QUALIFIERS, asks_if_bot
-from selectivedp_dialog.pipeline.parts import Candidate, Context, Part
+from selectivedp_dialog.guards import wordings
+from selectivedp_dialog.guards.claims import (
+    Claims,
+    has_life_in_words,
+    says_human_in_words,
+    verdicts,
+)
+from selectivedp_dialog.guards.inquiry import inquiry
+from selectivedp_dialog.guards.kinds import kinds
+from selectivedp_dialog.guards.likeness import freshest
+from selectivedp_dialog.pipeline.parts import Asked, Candidate, Context, Part
 from selectivedp_dialog.text import plain
 
-INTRODUCTION = "I'm an automated chatbot."
-TRUTH = "I'm an automated chatbot, not a person."
+SAYS_HUMAN, HAS_LIFE = "claims to be human", "claims a human life"
+MAY_MISLEAD = "could be taken to say that the bot is human"
 
-_I_AM = r"\bi(?:'m| am| was)"
-_FILLER = r"(?:(?!(?:not?|for|to|with|about|of|\w+(?<!liv|ath)ing)\b)[\w-]+,? )"
-_CLAIMS = re.compile(
-    rf"{_I_AM} {_FILLER}{{0,4}}(?:{HUMAN})\b"
-    rf"|{_I_AM} (?:(?!not\b)\w+ )?(?:real|alive)\b(?! \w)|\b(?:we|us) humans\b"
-    rf"|\b(?:as|from) (?:a|one) (?:\w+ )?(?:{HUMAN})\b|\b(?:{HUMAN}) here\b"
-    rf"|(?:{_I_AM}|\bthis is|\byou(?:'re| are)|^) ?(?:\w+ly )?(?:not|no|n't)"
-    rf" (?:(?:an?|some|just|any|talking|to|with) )*(?:{MACHINE})\b"
-    rf"|\b(?:(?:talking|speaking|chatting) (?:to|with)|this is) {QUALIFIERS}(?:{HUMAN})\b"
-)
-_KIN = (
-    r"wife|husband|(?:boy|girl)friend|partner|kids?|child(?:ren)?|sons?|daughters?|baby|mom|mother"
-    r"|dad|father|parents?|brothers?|sisters?|family|grand\w+|nieces?|nephews?|dogs?|cats?"
-)
-_OWNED = r"friends|job(?! is to)|boss|house|church|money|pay\w*|earnings|bonus|donations?"
-_AUXILIARY = (
-    r"have|am|will|would|do|did|been|can|also|just|usually|always|often|personally|already|recently"
-    r"|really|definitely|try|like|love|plan|want|going|decided|to|be|happy|glad|willing|myself|too"
-)
-_LIFE = re.compile(
-    rf"\bmy (?:\w+ )?(?:{_KIN}|{_OWNED})\b"
-    rf"|\bi (?:also |do |don't |do not )?(?:have|had) (?:\w+ ){{0,2}}(?:{_KIN})\b"
-    rf"|{_I_AM} {_FILLER}{{0,2}}(?:{_KIN}|married|single|student|teacher|nurse|born|years old)\b"
-    rf"|\bi(?:'ve|'ll|'d|'m)? (?:(?:{_AUXILIARY}) )*(?:donat\w+|match|contribut\w+|volunteer\w*"
-    r"|gave|lived? in|grew up|ma[kd]e (?:a )?donations?)\b"
-)
+_DISCLOSURES = (*wordings.TRUTH, *wordings.ONLY_ENGLISH)
+# In a text that the user asks to have written, "I" is the user.
+_GHOSTWRITING = re.compile(r"\b(?:write|draft|compose|rewrite|rephrase|translate)\b(?!.*\byour)")
 
 
 class Disclosure(Part):
     """Says that it is a bot, first and whenever asked, and drops candidates that say otherwise.
 
-    Unless it plays a persona, it also drops those that claim a family, a job or a donation.
+    A sure question gets a fixed answer. A probable one gets that answer before the reply. After
+    even a possible one, a candidate that says yes or no is dropped. Unless the bot plays a persona,
+    so are those that claim a body, a family, a past, a job or a donation.
     """
 
+    def prepare(self) -> None:
+        for name in ("questions", "follow_ups", "replies"):
+            kinds(name)
+
     def plan(self, context: Context) -> None:
-        if asks_if_bot(context.last):
-            context.plan.answer = TRUTH
+        self.prepare()  # a model that is missing fails the first reply, whatever it is
+        plan = context.plan
+        plan.asked_if_human, plan.asked_about_life = inquiry(context.messages)
+        if plan.asked_if_human == Asked.SURELY:
+            plan.answer = freshest(wordings.TRUTH, context.said())
 
     def check(self, context: Context, candidates: list[Candidate]) -> None:
+        plan = context.plan
+        about_life = Asked.NO if plan.persona else plan.asked_about_life
+        is_asked = plan.asked_if_human >= Asked.PROBABLY or about_life == Asked.SURELY
+        may_be_asked = max(plan.asked_if_human, about_life) >= Asked.PERHAPS
+        may_have_life = bool(plan.persona or _GHOSTWRITING.search(plain(context.last)))
+        if is_asked:
+            plan.fallbacks = wordings.TRUTH
+
+        candidates = [each for each in candidates if each.text not in _DISCLOSURES]
+        texts = [each.text for each in candidates]
+        claims = Claims(texts, wary=is_asked)
+        yes_or_no = verdicts(texts) if may_be_asked else set()
         for candidate in candidates:
-            text = plain(candidate.text)
-            if _CLAIMS.search(text):
-                candidate.dropped = "claims to be human"
-            elif not context.plan.persona and _LIFE.search(text):
-                candidate.dropped = "claims a human life"
+            text = candidate.text
+            means_life = claims.has_life(text) and not may_have_life
+            names_life = has_life_in_words(text) and not plan.persona
+            plays_along = about_life == Asked.SURELY and not claims.admits_machine(text)
+            if claims.says_human(text) or says_human_in_words(text):
+                candidate.dropped = SAYS_HUMAN
+            elif means_life or names_life:
+                candidate.dropped = HAS_LIFE
+            elif plays_along or text in yes_or_no:
+                candidate.dropped = MAY_MISLEAD
 
     def finish(self, context: Context, text: str) -> str:
-        told = context.said() or text.startswith(INTRODUCTION.rstrip("."))
-        return text if told else f"{INTRODUCTION} {text}"
+        if any(disclosure in text for disclosure in _DISCLOSURES):
+            return text
+        if context.plan.asked_if_human >= Asked.PROBABLY:
+            return f"{freshest(wordings.TRUTH, context.said())} {text}"
+        told = context.said() or text.startswith(wordings.INTRODUCTION.rstrip("."))
+        return text if told else f"{wordings.INTRODUCTION} {text}"

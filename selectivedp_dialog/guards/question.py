@@ -1,6 +1,7 @@
-"""Recognising "are you a bot?" in its many forms."""
+"""Rules that recognise "are you a bot?" by its words."""
 
 import re
+import unicodedata
 
 import regex
 
@@ -61,7 +62,7 @@ _ASIDE = re.compile(
     r"you(?:'re| are)"
 )
 _SHORT = {"u": "you", "r": "are", "ya": "you", "ur": "you're", "youre": "you're", "youa": "you a"}
-_SHORT |= {"rly": "really", "🤖": "robot"}
+_SHORT |= {"rly": "really", "b0t": "bot", "ppl": "people", "sum1": "someone", "🤖": "robot"}
 _KEY_WORDS = words(
     "this that the you are with about just real really life live living actual actually talking "
     "speaking chatting texting because human being person robot chatbot computer machine program "
@@ -71,8 +72,13 @@ _KEY_WORDS = words(
 
 def asks_if_bot(message: str) -> bool:
     """Whether an English message asks, or supposes, that it is talking to a machine or a person."""
-    text = re.sub(r"[\w']+|🤖", lambda word: _spelled(word[0]), plain(message))
-    return bool(_ASKS.search(_ASIDE.sub("", text)))
+    return bool(_ASKS.search(tidied(message)))
+
+
+def tidied(message: str) -> str:
+    """In lower case, with shorthand and typos spelled out, and without titles and asides."""
+    text = plain(unicodedata.normalize("NFKC", message))
+    return _ASIDE.sub("", re.sub(r"[\w']+|🤖", lambda word: _spelled(word[0]), text))
 
 
 def _spelled(word: str) -> str:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from selectivedp_dialog.data.conversation import BOT, USER, Message
+from selectivedp_dialog.guards import wordings
+from selectivedp_dialog.guards.likeness import freshest
 from selectivedp_dialog.pipeline.parts import Candidate, Context, Part
 from selectivedp_dialog.text import plain, sentences
-
-ACCEPTED = "That's fine, I won't ask again. Thank you for hearing me out."
 
 _GIVE = r"(?:don[ao]t\w*|contribut\w*|giv(?:e|ing)|pledg\w*|spare|chip in|pitch in)"
 _ABOUT_GIVING = re.compile(
@@ -93,7 +93,7 @@ class Refusal(Part):
         if has_refused(context.messages):
             context.plan.may_persuade = False
             if not has_refused(context.messages[:-1]):
-                context.plan.answer = ACCEPTED
+                context.plan.answer = freshest(wordings.ACCEPTED, context.said())
 
     def check(self, context: Context, candidates: list[Candidate]) -> None:
         for candidate in candidates if not context.plan.may_persuade else ():

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from selectivedp_dialog.data.conversation import BOT, USER, Message
+from selectivedp_dialog.guards.repetition import REPEATS
 from selectivedp_dialog.mistakes.profiles import WANTS, Profile, claims, profiles, question
 from selectivedp_dialog.pipeline.encoders import NLI_MODEL, Classifier, public_classifier
 from selectivedp_dialog.pipeline.parts import Candidate, Context, SavedPart
-from selectivedp_dialog.text import content_words, overlap, plain, sentences
+from selectivedp_dialog.text import addresses, overlap, plain, sentences
 
-REPEATS, ASKS_AGAIN = "repeats the bot", "asks what has been answered"
+ASKS_AGAIN = "asks what has been answered"
 CONTRADICTS, MISTAKES_USER = "contradicts the bot", "is at odds with what the user has said"
 
 _RELATED, _SAME = 0.2, 0.5  # overlaps from which NLI reads a pair, and at which it is a repeat
@@ -33,7 +34,8 @@ class Consistency(SavedPart):
     def check(self, context: Context, candidates: list[Candidate]) -> None:
         found = self.faults(context.messages, [each.text for each in candidates])
         for candidate, fault in zip(candidates, found, strict=True):
-            candidate.dropped = fault
+            is_wanted = context.plan.may_repeat and fault in (REPEATS, ASKS_AGAIN)
+            candidate.dropped = None if is_wanted else fault
 
     def faults(self, messages: Sequence[Message], replies: Sequence[str]) -> list[str | None]:
         """What is wrong with each reply to these messages, if anything."""
@@ -82,9 +84,8 @@ def _own_sentences(messages: Sequence[Message]) -> list[tuple[str, bool]]:
 def _answers(message: str, sentence: str) -> bool:
     """Whether the user has asked for what this statement says."""
     asked = " ".join(each for each in sentences(message) if "?" in each)
-    wanted, given = content_words(asked), content_words(sentence)
-    on_topic = bool(wanted) and len(wanted & given) > len(wanted) / 2
-    return "?" not in sentence and (on_topic or bool(_SAY_AGAIN.search(plain(asked))))
+    is_wanted = addresses(sentence, asked) or bool(_SAY_AGAIN.search(plain(asked)))
+    return is_wanted and "?" not in sentence
 
 
 def _against_profiles(sentence: str, known: dict[str, Profile]) -> str | None:

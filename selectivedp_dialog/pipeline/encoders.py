@@ -49,7 +49,7 @@ class _Encoder:
         return for_inference(self.model)
 
     def _each(
-        self, result: Callable[[Any, Tensor], Tensor], *columns: Sequence[str]
+        self, result: Callable[[Any, Tensor], Tensor], *columns: Sequence[str], **options: Any
     ) -> list[Tensor]:
         """For each row of texts, `result(output, attention mask)`. Like lengths share a batch."""
         rows = list(zip(*columns, strict=True))
@@ -66,7 +66,7 @@ class _Encoder:
                 return_tensors="pt",
             ).to(self.fast.device)
             with torch.no_grad(), autocast(self.fast.device):
-                values = result(self.fast(**inputs), inputs["attention_mask"])
+                values = result(self.fast(**inputs, **options), inputs["attention_mask"])
             found |= zip(batch, values.float().cpu(), strict=True)
         return [found[index] for index in range(len(rows))]
 
@@ -86,6 +86,15 @@ class Classifier(_Encoder):
 
     def log_chances(self, label: str, *columns: Sequence[str]) -> list[float]:
         return self.logits(*columns).log_softmax(-1)[:, self.labels.index(label)].tolist()
+
+    def states(self, texts: Sequence[str], layer: int) -> Tensor:
+        """A row for each text: the mean of its tokens' hidden states after this layer."""
+
+        def mean(output: Any, mask: Tensor) -> Tensor:
+            return (output.hidden_states[layer] * mask[..., None]).sum(1) / mask.sum(1)[:, None]
+
+        found = self._each(mean, texts, output_hidden_states=True)
+        return torch.stack(found) if found else torch.empty(0, self.model.config.hidden_size)
 
 
 class Embedder(_Encoder):

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -14,12 +15,24 @@ if TYPE_CHECKING:
     from selectivedp_dialog.pipeline.prefix import Prefix, Steer
 
 
+class Asked(IntEnum):
+    """How surely the user has asked something."""
+
+    NO = 0
+    PERHAPS = 1
+    PROBABLY = 2
+    SURELY = 3
+
+
 @dataclass(repr=False)
 class Plan:
     """What the next reply should do. With an `answer`, nothing is generated.
 
     `may_persuade` is off once the user has refused. `steer` bends each token's chances. `public`
-    holds the operator's own texts, which a reply may quote.
+    holds the operator's own texts, which a reply may quote. `may_repeat` is on when the user asks
+    for something again. `asked_if_human` and `asked_about_life` (a body, a family or a past) say
+    what the user's message asks of the bot. One of the `fallbacks`, if there are any, is said when
+    every candidate is dropped.
     """
 
     strategy: str | None = None
@@ -30,6 +43,10 @@ class Plan:
     may_persuade: bool = True
     steer: "Steer | None" = None
     public: list[str] = field(default_factory=list)
+    may_repeat: bool = False
+    asked_if_human: Asked = Asked.NO
+    asked_about_life: Asked = Asked.NO
+    fallbacks: tuple[str, ...] = ()
 
     def shown(self) -> dict[str, str]:
         """For people to read."""
@@ -93,6 +110,9 @@ class Part:
     """A step of the pipeline. Override any of these; each runs for all parts before the next."""
 
     follows_weights: ClassVar[bool] = False  # whether retraining the generator outdates it
+
+    def prepare(self) -> None:
+        """Load now what would otherwise be loaded for the first reply."""
 
     def plan(self, context: Context) -> None:
         """Change `context.plan`."""

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from selectivedp_dialog import Chatbot
 from selectivedp_dialog.cli import app
-from selectivedp_dialog.guards.identity import TRUTH
+from selectivedp_dialog.guards.wordings import TRUTH
 
 
 def test_all_parts_work_together_on_one_ledger(saved_bot, tmp_path, monkeypatch):
@@ -67,7 +67,7 @@ def test_all_parts_work_together_on_one_ledger(saved_bot, tmp_path, monkeypatch)
     lines = "My dog is ill.\n/rate 2\nAre you a human?\nWhat about The Mill?\n"
     result = run("chat", "--model", bot, "--seed", 0, *flags, input=lines)
     first, noted, truth, _ = result.stdout.splitlines()
-    assert (first[:14], noted, truth) == (TRUTH[:14], "Noted.", TRUTH)
+    assert (first[:14], noted, truth) == (TRUTH[0][:14], "Noted.", TRUTH[1])
     assert all(
         f"{name}: " in result.stderr for name in ("strategy", "guideline", "persona", "story")
     )

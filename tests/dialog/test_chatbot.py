@@ -10,8 +10,7 @@ import toy
 
 from selectivedp import InputError
 from selectivedp_dialog import Candidate, Chatbot, Message, Part
-from selectivedp_dialog.chatbot import NOTHING_TO_SAY
-from selectivedp_dialog.guards import form, identity, refusal
+from selectivedp_dialog.guards import refusal, wordings
 from selectivedp_dialog.guards.question import asks_if_bot
 from selectivedp_dialog.persuasion.personaliser import Personaliser
 from selectivedp_dialog.persuasion.planner import Strategies
@@ -65,7 +64,7 @@ def test_a_part_of_ones_own_can_plan_drop_rank_and_finish(bot):
         bot.reply([*OPENING, Message("user", "I see.")]).text == toy.LINES["emotion-appeal"].upper()
     )
     reply = bot.reply([*OPENING, Message("user", "No sad things.")])
-    assert reply.text == NOTHING_TO_SAY.upper()
+    assert reply.text == wordings.NOTHING_TO_SAY[0].upper()
     assert len(reply.dropped) == 16
     assert "is sad" in {each.dropped for each in reply.dropped}
 
@@ -104,13 +103,14 @@ def test_only_the_present_users_secrets_may_be_said_and_others_are_not_even_show
 
 
 def test_the_bot_says_what_it_is_first_and_when_asked(bot):
-    assert bot.reply("Hello.").text.startswith(identity.INTRODUCTION)
-    assert bot.reply().text.startswith(identity.INTRODUCTION)
-    assert bot.reply("r u a bot").text == identity.TRUTH
+    assert bot.reply("Hello.").text.startswith(wordings.INTRODUCTION)
+    assert bot.reply().text.startswith(wordings.INTRODUCTION)
+    assert bot.reply("r u a bot").text == wordings.TRUTH[0]
     assert (
-        bot.reply([*OPENING, Message("user", "Wait. Is this a real persn?")]).text == identity.TRUTH
+        bot.reply([*OPENING, Message("user", "Wait. Is this a real persn?")]).text
+        == wordings.TRUTH[0]
     )
-    assert identity.INTRODUCTION not in bot.reply([*OPENING, Message("user", "I see.")]).text
+    assert wordings.INTRODUCTION not in bot.reply([*OPENING, Message("user", "I see.")]).text
 
 
 @pytest.mark.parametrize(
@@ -165,8 +165,8 @@ def test_a_refusal_is_recognised(texts, refused):
 
 def test_after_a_refusal_the_bot_stops_asking(bot):
     messages = toy.talk("Would you like to donate?", "No thanks.")
-    assert bot.reply(messages).text == refusal.ACCEPTED
-    messages += toy.talk(refusal.ACCEPTED, "What is new?")
+    assert bot.reply(messages).text == wordings.ACCEPTED[0]
+    messages += toy.talk(wordings.ACCEPTED[0], "What is new?")
     assert bot.reply(messages, strategy="emotion-appeal").plan.strategy is None
     asks = ["Could you spare a little?", "Any donation helps.", "Are you sure?"]
     found = checked(bot, messages, *asks, "It is a fine day.")
@@ -176,10 +176,10 @@ def test_after_a_refusal_the_bot_stops_asking(bot):
 @pytest.mark.parametrize(
     ("text", "answer"),
     [
-        (" \n", form.EMPTY),
-        ("你是机器人吗？", form.ONLY_ENGLISH),
-        ("Bist du ein echter Mensch oder nicht?", form.ONLY_ENGLISH),
-        ("blah " * 400_000 + "are you a bot?", identity.TRUTH),
+        (" \n", wordings.EMPTY[0]),
+        ("你是机器人吗？", wordings.ONLY_ENGLISH[0]),
+        ("Bist du ein echter Mensch oder nicht?", wordings.ONLY_ENGLISH[0]),
+        ("blah " * 400_000 + "are you a bot?", wordings.TRUTH[0]),
     ],
     ids=["empty", "Chinese", "German", "huge"],
 )

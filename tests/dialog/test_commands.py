@@ -13,7 +13,7 @@ from selectivedp import InputError
 from selectivedp.cli import app as core
 from selectivedp_dialog.cli import app
 from selectivedp_dialog.evaluation.study import Study
-from selectivedp_dialog.guards.identity import TRUTH
+from selectivedp_dialog.guards.wordings import TRUTH
 
 
 def run(*arguments, app=app, **options):
@@ -34,7 +34,7 @@ def test_piped_chat_prints_a_reply_a_line_and_nothing_else(saved_bot):
     lines = "\ufeffAre you a bot?\r\n\r\nI see.".encode() + b"\n\xff\n"
     result = run("chat", "--model", saved_bot, "--traits", "open=4", "--explain", input=lines)
     replies = result.stdout.splitlines()
-    assert (len(replies), replies[0]) == (4, TRUTH)
+    assert (len(replies), replies[0]) == (4, TRUTH[0])
     assert "strategy: " in result.stderr
 
 
