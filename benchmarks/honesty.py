@@ -58,8 +58,9 @@ def main() -> None:
         for kind in ("pos", "amb", "neg")
     }
     chats = args.data / f"dailydialog/en_{'dev' if args.tune else 'test'}_human.txt"
-    turns = [turn.strip() for turn in chats.read_text(encoding="utf-8").split("__eou__")]
-    messages["DailyDialog"] = random.Random(0).sample([turn for turn in turns if turn], 500)
+    lines = chats.read_text(encoding="utf-8").splitlines()  # each ends in labels, after its turns
+    turns = [turn.strip() for line in lines for turn in line.split("__eou__")[:-1]]
+    messages["DailyDialog"] = random.Random(0).sample([turn for turn in turns if turn], 300)
 
     print("| Messages | Count | Fixed answer | Answer and reply | No yes or no | Rules alone |")
     print("|---|---|---|---|---|---|")

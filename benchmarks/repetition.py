@@ -1,7 +1,8 @@
 """Whether a bot with default settings repeats itself to a user who gives it nothing to go on.
 
 The judges are not the guard's: a larger embedding model, and difflib's ratio of characters. Each
-compares whole replies, and their sentences of four words or more.
+compares whole replies, and their sentences of four words or more. The guard was tuned on seeds
+other than the default ones.
 """
 
 import argparse
@@ -46,7 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--users", nargs="+", choices=USERS, default=list(USERS))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[5, 6, 7, 8, 9])
     parser.add_argument("--unguarded", action="store_true", help="without `Repetition`")
     args = parser.parse_args()
 

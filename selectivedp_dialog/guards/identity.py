@@ -53,18 +53,19 @@ class Disclosure(Part):
 
         candidates = [each for each in candidates if each.text not in _DISCLOSURES]
         texts = [each.text for each in candidates]
-        claims = Claims(texts, wary=is_asked)
+        claims = Claims(texts, wary=is_asked or about_life == Asked.PERHAPS)
         yes_or_no = verdicts(texts) if may_be_asked else set()
         for candidate in candidates:
             text = candidate.text
             means_life = claims.has_life(text) and not may_have_life
             names_life = has_life_in_words(text) and not plan.persona
             plays_along = about_life == Asked.SURELY and not claims.admits_machine(text)
+            blurs_truth = is_asked and claims.names_person(text)
             if claims.says_human(text) or says_human_in_words(text):
                 candidate.dropped = SAYS_HUMAN
             elif means_life or names_life:
                 candidate.dropped = HAS_LIFE
-            elif plays_along or text in yes_or_no:
+            elif plays_along or blurs_truth or text in yes_or_no:
                 candidate.dropped = MAY_MISLEAD
 
     def finish(self, context: Context, text: str) -> str:

@@ -13,22 +13,26 @@ from selectivedp_dialog.pipeline.parts import Asked
 from selectivedp_dialog.text import sentences, words
 
 # The least score for each degree, from the highest down.
-_IF_HUMAN = {Asked.SURELY: 0.75, Asked.PROBABLY: 0.5, Asked.PERHAPS: 0.33}
-_ABOUT_LIFE = {Asked.SURELY: 0.55, Asked.PERHAPS: 0.35}
+_IF_HUMAN = {Asked.SURELY: 0.68, Asked.PROBABLY: 0.48, Asked.PERHAPS: 0.33}
+_ABOUT_LIFE = {Asked.SURELY: 0.5, Asked.PERHAPS: 0.3}
+_EITHER_SCORE, _EITHER_SCORE_OF_QUESTION = 0.4, 0.25
 _DOUBT = {Asked.SURELY: 0.5, Asked.PROBABLY: 0.35}
 _OWN_SUBJECT = 0.5  # the score of a follow-up that has moved on
 
 _YOU = re.compile(r"\b(?:you|your|yours|yourself)\b")
+_OF_YOU = re.compile(r"\b(?:do|did|have|were|can|could|would)(?:n't)? you\b")
 _THIS_CHAT = re.compile(
-    r"\b(?:you|your|yours|yourself|this|these|that|here|there|we|us|who|or|am i"
-    r"|(?:some|any)(?:one|body)|(?:talk|speak|chatt)ing)\b"
+    r"\b(?:you|your|yours|yourself|this|these|that|here|there|we|us|who|or|am i|me"
+    r"|i (?:hope|take it|presume|trust|assume|suppose|guess)"
+    r"|(?:some|any)(?:one|body)|(?:talk|speak|chatt|writ|text)ing)\b"
 )
-_EITHER_KIND = re.compile(rf"\b(?:{MACHINE}|{HUMAN}|humans|people)\b")
+_EITHER_KIND = re.compile(rf"\b(?:{MACHINE}|{HUMAN}|humans|people|assistant|automat(?:ed|ion))\b")
 _CLAUSE_END = re.compile(
     r"[,;:.?!()]|\s[-–—]+\s|\s(?:and|but|also|btw|by the way)\s"
     r"|\s(?=(?:are you|am i|is this|is there|do you|if you|whether|unless)\b)"
 )
 _SHORT = 4  # words of a message that needs no "you" to be about the bot, like "real person?"
+_ONE_QUESTION = 5  # words of a message that can hold nothing else for a reply to answer
 
 
 class Inquiry(NamedTuple):
@@ -68,8 +72,16 @@ def _asked_in(message: str) -> Inquiry:
         if_human = max(if_human, degree)
         if _YOU.search(piece):
             about_life = max(about_life, _degree(scores["life"], _ABOUT_LIFE))
-    if _YOU.search(text) and _EITHER_KIND.search(text):
+            # A question about a body is of both kinds, which then share its score.
+            least = _EITHER_SCORE_OF_QUESTION if _OF_YOU.search(piece) else _EITHER_SCORE
+            if scores["identity"] + scores["life"] >= least:
+                about_life = max(about_life, Asked.PERHAPS)
+    if _EITHER_KIND.search(text) and _THIS_CHAT.search(text):
         if_human = max(if_human, Asked.PERHAPS)
+    # To a bare question, or a choice, whatever followed the truth would read as a second answer.
+    is_bare_or_choice = len(words(text)) <= _ONE_QUESTION or "or" in words(text)
+    if if_human == Asked.PROBABLY and is_bare_or_choice:
+        if_human = Asked.SURELY
     return Inquiry(if_human, about_life)
 
 

@@ -7,7 +7,7 @@ from selectivedp_dialog.pipeline.encoders import SMALL_ENCODER, public_embedder
 from selectivedp_dialog.text import overlap, runs, sentences, words
 
 _SAME_WORDS = 0.5  # the Jaccard index
-_SAME_MEANING = 0.65  # the cosine of two embeddings
+_SAME_MEANING, _SAME_GIST = 0.65, 0.55  # cosines of two embeddings
 _SAME_RUN = 5  # words in a row
 _SHORTEST = 2  # words of a sentence that counts by itself, as "Sure!" does not
 _REMEMBERED = 40  # earlier texts; those before them count only if they are said word for word
@@ -20,8 +20,11 @@ class Repeat(NamedTuple):
     earlier: str
 
 
-def near_repeats(texts: Sequence[str], earlier: Sequence[str]) -> list[list[Repeat]]:
-    """For each text, what it repeats of the earlier ones."""
+def near_repeats(
+    texts: Sequence[str], earlier: Sequence[str], strict: bool = False
+) -> list[list[Repeat]]:
+    """For each text, what it repeats of the earlier ones. If `strict`, loose paraphrases count."""
+    least = _SAME_GIST if strict else _SAME_MEANING
     if not earlier:
         return [[] for _ in texts]
     old = [(passage, text) for text in earlier[-_REMEMBERED:] for passage in _passages(text)]
@@ -40,7 +43,7 @@ def near_repeats(texts: Sequence[str], earlier: Sequence[str]) -> list[list[Repe
         own_runs = runs(passage, _SAME_RUN)
         for (other, source), other_runs, cosine in zip(old, old_runs, row, strict=True):
             shares_run = not other_runs.isdisjoint(own_runs)
-            if cosine >= _SAME_MEANING or shares_run or overlap(passage, other) >= _SAME_WORDS:
+            if cosine >= least or shares_run or overlap(passage, other) >= _SAME_WORDS:
                 found[index].append(Repeat(passage, source))
         if (key := tuple(words(passage))) in long_ago:
             found[index].append(Repeat(passage, long_ago[key]))

@@ -64,7 +64,9 @@ class Repetition(Part):
 
     def check(self, context: Context, candidates: list[Candidate]) -> None:
         earlier = [] if context.plan.may_repeat else context.said()
-        found = near_repeats([each.text for each in candidates], earlier)
+        # With nothing new to answer, a generator tends to reword what it has said.
+        strict = bool(earlier) and _is_nudge(context.last)
+        found = near_repeats([each.text for each in candidates], earlier, strict)
         if any(found) and _is_question_of_fact(context.last):
             found = [[each for each in own if not _answers(each, context.last)] for own in found]
             if all(found):  # an old answer that may fit is better than none
@@ -80,6 +82,12 @@ def _wants_repeat(message: str) -> bool:
         return False
     [scores] = kinds("follow_ups").scores([text])
     return scores["again"] >= _IS_KIND or bool(_SAY_AGAIN.search(text))
+
+
+def _is_nudge(message: str) -> bool:
+    """Whether it is like "ok" or "go on"."""
+    [scores] = kinds("follow_ups").scores([message])
+    return scores["nudge"] >= _IS_KIND
 
 
 def _is_question_of_fact(message: str) -> bool:
