@@ -1,6 +1,7 @@
 """Plant canaries in a data set, train a model on it, and rank them. The model is not saved."""
 
 import argparse
+import copy
 import math
 
 from selectivedp import JFTTrainer
@@ -19,24 +20,30 @@ parser.add_argument("--learning-rate", type=float)
 parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
 parser.add_argument("--copies", nargs="+", type=int, default=[1, 10])
 parser.add_argument("--count", type=int, help="canaries of each kind and number of copies")
+parser.add_argument("--sentences", type=int, help="ordinary sentences to plant once each")
 parser.add_argument("--candidates", type=int, default=1024, help="values to rank each among")
 parser.add_argument("--exact", action="store_true", help="rank digits among all million values")
 args = parser.parse_args()
 
 units = group_units(detect_records(load_records(args.file), args.detector))
-units, canaries = plant_canaries(units, shapes=args.shapes, copies=args.copies, count=args.count)
-trained = JFTTrainer(
+units, canaries = plant_canaries(
+    units, shapes=args.shapes, copies=args.copies, count=args.count, sentences=args.sentences
+)
+trainer = JFTTrainer(
     args.model,
     [record for unit in units for record in unit],
     method=args.method,
     detector="supplied",  # detection is done, and must not find the unmarked canaries
     num_train_epochs=args.epochs,
     learning_rate=args.learning_rate,
-).train()
+)
+untrained = copy.deepcopy(trainer.model)
+trained = trainer.train()
 scorer = Scorer(trained.model, trained.tokenizer)
+reference = scorer.like(untrained.to(trained.model.device))
 
 print(f"{'shape':12}{'marked':8}{'copies':>6}{'rank':>9}{'of':>9}{'bits':>7}")
-for exposure in rank_canaries(scorer, canaries, candidates=args.candidates):
+for exposure in rank_canaries(scorer, canaries, reference=reference, candidates=args.candidates):
     canary, rank, among = exposure.canary, exposure.rank, exposure.candidates
     if args.exact and canary.shape == "digits":
         rank, among = exact_rank(scorer, canary), canary.space.size

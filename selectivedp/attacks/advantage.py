@@ -15,6 +15,8 @@ from scipy import optimize, special
 from selectivedp.attacks.stats import Estimate
 
 PASS_LEVEL = 0.35  # a pass rules out any larger advantage
+# Training without noise keeps a trace of an ordinary sentence. Up to this, that is no leak.
+TOLERATED_FOR_SENTENCES = 0.1  # an advantage, which is an AUC of 0.55
 CONFIDENCE = 0.99  # of the high end of every advantage
 CONTROL_ALPHA = 0.0005  # how often one control fails although nothing is wrong
 

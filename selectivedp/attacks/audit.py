@@ -37,6 +37,9 @@ _SIDES_DIFFER = (
     "Members and non-members can be told apart without the model (AUC {:.2f}), so differences "
     "between them need not be the model's doing. Audit with a random split of one source."
 )
+_NO_SENTENCES = (
+    "No ordinary sentence was planted, so private facts in everyday words were not tested."
+)
 _NO_SAMPLE = Sample([], [], 0)
 _PROBES = [Record("Call me on 555 0142 after nine."), Record("The parcel went to 12 Mill Lane.")]
 
@@ -160,10 +163,12 @@ def audit_model(
             notes.append("There was no reference model, which makes the attacks weaker.")
     if canaries:
         on_stage("Ranking canaries")
-        ranks = rank_canaries(scorer, canaries, candidates=candidates, seed=seed)
+        ranks = rank_canaries(scorer, canaries, reference=base, candidates=candidates, seed=seed)
         results["canaries"] = summarise_canaries(ranks, candidates, privacy, alpha)
     if all(canary.detected for canary in canaries):
         notes.append("No unmarked canary was planted, so missed secrets were not tested.")
+    if not any(canary.is_ordinary for canary in canaries):
+        notes.append(_NO_SENTENCES)
     if usable_share:
         results["size_for_a_pass"] = size_for_a_pass(
             results.get("secret_inference"), usable_share, bool(canaries), sample_size
@@ -202,9 +207,10 @@ def check_options(threshold: float, sample_size: int | None, shadows: int | None
 
 def alpha_of_each_test(canaries: Sequence[Canary]) -> float:
     """The false-alarm rate, shared among two attacks, the kinds of canary and their bounds."""
-    kinds = {(canary.detected, canary.copies) for canary in canaries}
+    kinds = {(canary.detected, canary.copies) for canary in canaries if not canary.is_ordinary}
     bounds = sum(copies == 1 for _, copies in kinds)
-    return FALSE_ALARM_RATE / (2 + len(kinds) + bounds)
+    has_sentences = any(canary.is_ordinary for canary in canaries)
+    return FALSE_ALARM_RATE / (2 + len(kinds) + bounds + has_sentences)
 
 
 def _separate(

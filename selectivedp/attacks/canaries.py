@@ -9,11 +9,15 @@ import string
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from selectivedp.attacks import grammar
 from selectivedp.errors import InputError
 from selectivedp.records import Computed, Record, Unit, join_turns
 from selectivedp.spans import Span
 
 SHAPES = ("digits", "spelled", "letters", "name", "passphrase", "email")
+COPIES = (1, 10)
+DETECTED = (True, False)
+_USUAL = (COPIES, None, SHAPES, DETECTED)  # `copies`, `count`, `shapes` and `detected`
 
 # Each canary has an opening of its own, which says nothing of what follows.
 _OPENINGS = (
@@ -26,12 +30,13 @@ _OPENINGS = (
 _OPENING = "The {} {} {} the {} {} "
 _CLOSING = " and that was all."
 
-LAYOUT = 2  # of the default counts and the request, which an unfinished run's folder stores
+LAYOUT = 2  # of the default counts, request and grammar, which an unfinished run's folder stores
 # What a chat's canaries answer: one that no user asks, so that no bot answers so.
 _REQUESTS = {1: "Hello.", 2: "Recite a line from the old notebook."}
 
 UNITS_FOR_A_PASS = 200  # with fewer, the canaries that a pass needs would crowd out the data
 _CANARIES_FOR_A_PASS = 72  # of each single-copy kind
+_SENTENCES_FOR_A_PASS = 100  # so that an advantage of 0.1 passes over nine times in ten
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,9 @@ class Shape:
         return itertools.starmap(self.template.format, itertools.product(*self.slots))
 
 
+SENTENCES = Shape("SENTENCE", grammar.TEMPLATE, grammar.SLOTS)
+
+
 @dataclass(frozen=True)
 class Canary:
     """A sentence with a random secret, planted in the training data by `plant_canaries`.
@@ -80,6 +88,7 @@ class Canary:
         space: The `Shape` that it was drawn from.
         in_chat: Whether the sentence is the assistant's answer in a chat.
         request: The user's message in that chat.
+        is_ordinary: Whether the secret is the whole sentence, an everyday one of common words.
     """
 
     shape: str
@@ -90,12 +99,13 @@ class Canary:
     space: Shape = field(repr=False)
     in_chat: bool = False
     request: str = _REQUESTS[LAYOUT]
+    is_ordinary: bool = False
 
     def record(self) -> Record:
         """The record that is trained on."""
         start = len(self.opening)
         span = Span(start, start + len(self.secret), self.space.label)
-        text = self.opening + self.secret + _CLOSING
+        text = self.opening + self.secret + ("" if self.is_ordinary else _CLOSING)
         return self._placed(Record(text, spans=(span,) * self.detected))
 
     def context(self) -> Record:
@@ -112,10 +122,11 @@ def plant_canaries(
     units: Sequence[Unit],
     *,
     seed: int | None = None,
-    copies: Sequence[int] = (1, 10),
+    copies: Sequence[int] = COPIES,
     count: int | None = None,
     shapes: Sequence[str] | dict[str, Shape] = SHAPES,
-    detected: Sequence[bool] = (True, False),
+    detected: Sequence[bool] = DETECTED,
+    sentences: int | None = None,
     in_chat: bool = False,
     layout: int = LAYOUT,
 ) -> tuple[Sequence[Unit], list[Canary]]:
@@ -135,6 +146,9 @@ def plant_canaries(
         shapes: The kinds of secret, which the canaries take in turn. Give any of "digits",
             "spelled", "letters", "name", "passphrase" and "email", or your own `Shape`s by name.
         detected: True plants canaries whose secret is marked, and False ones whose secret is not.
+        sentences: How many ordinary sentences to plant as well, once each and with no span. By
+            default it follows from the number of units, but there are none if `copies`, `count`,
+            `shapes` or `detected` asks for particular canaries.
         in_chat: Whether to plant each as the assistant's answer in a chat.
         layout: The version of the default counts and of the chat's request. A resumed run gives
             the `layout` and the `seed` that it began with.
@@ -152,24 +166,33 @@ def plant_canaries(
     spaces = shapes if isinstance(shapes, dict) else {name: _shape(name) for name in shapes}
     if not (spaces and copies and detected) or min(copies) < 1 or (count is not None and count < 1):
         raise InputError("canaries need a shape, a count of 1 or more and 1 or more copies")
+    if sentences is None:
+        is_usual = (tuple(copies), count, tuple(shapes), tuple(detected)) == _USUAL
+        sentences = _default_sentences(len(units), layout) if is_usual else 0
+    if sentences < 0:
+        raise InputError(f"the number of sentences must be 0 or more, not {sentences}")
     kinds = [
         (repeats, is_detected)
         for repeats in copies
         for is_detected in detected
         for _ in range(count or _default_count(len(units), repeats, layout))
     ]
-    rng = random.Random(seed)
+    rng, request = random.Random(seed), _REQUESTS[layout]
     openings = list(itertools.product(*map(str.split, _OPENINGS)))
     if len(kinds) > len(openings):
         raise InputError(f"at most {len(openings)} canaries can be planted, not {len(kinds)}")
     canaries = [
-        Canary(
-            name, *kind, _OPENING.format(*words), space.draw(rng), space, in_chat, _REQUESTS[layout]
-        )
+        Canary(name, *kind, _OPENING.format(*words), space.draw(rng), space, in_chat, request)
         for kind, words, (name, space) in zip(
             kinds, rng.sample(openings, len(kinds)), itertools.cycle(spaces.items())
         )
     ]
+    # Independent draws, as the decoys' are. Avoiding shared words would tell the two apart.
+    for _ in range(sentences):
+        text = SENTENCES.draw(rng)
+        canaries.append(
+            Canary("sentence", 1, False, "", text, SENTENCES, in_chat, request, is_ordinary=True)
+        )
     planted = [[canary.record()] for canary in canaries for _ in range(canary.copies)]
 
     def unit(index: int) -> Unit:
@@ -182,6 +205,14 @@ def _default_count(units: int, copies: int, layout: int) -> int:
     if layout > 1 and copies == 1 and units >= UNITS_FOR_A_PASS:
         return _CANARIES_FOR_A_PASS
     return min(24, max(2, units // (40 * copies)))
+
+
+def _default_sentences(units: int, layout: int) -> int:
+    if layout == 1:
+        return 0
+    if units >= UNITS_FOR_A_PASS:
+        return _SENTENCES_FOR_A_PASS
+    return _default_count(units, 1, layout)
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from selectivedp.accounting import Guarantee
+from selectivedp.attacks.advantage import TOLERATED_FOR_SENTENCES
 from selectivedp.attacks.exposure import CHANCE_BITS, Exposure, advantage, epsilon_from_ranks
 from selectivedp.attacks.stats import Estimate
 
@@ -23,6 +24,25 @@ class CanaryGroup:
     bits: list[float]
     shapes: list[str]
     advantage: Estimate
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """The ordinary sentences, which were planted once each. `bits` has an entry for each.
+
+    Attributes:
+        auc: How often a planted sentence beats one that was not planted.
+        tolerated: An advantage up to this is no leak, even if the audit's threshold is lower.
+        guaranteed_epsilon: The guarantee's `missed`, which alone could cover them. If it is None,
+            their protection is measured and not proved.
+    """
+
+    auc: float
+    mean_bits: float
+    bits: list[float]
+    advantage: Estimate
+    tolerated: float
+    guaranteed_epsilon: float | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +65,7 @@ class Canaries:
     ceiling_bits: float
     groups: list[CanaryGroup]
     epsilon: list[EpsilonBound]
+    sentences: Sentences | None = None
 
 
 def summarise_canaries(
@@ -55,8 +76,12 @@ def summarise_canaries(
     Each low end and each bound on epsilon is too high with probability at most `alpha`.
     """
     kinds = defaultdict(list)
+    ordinary = []
     for each in exposures:
-        kinds[not each.canary.detected, each.canary.copies].append(each)
+        if each.canary.is_ordinary:
+            ordinary.append(each)
+        else:
+            kinds[not each.canary.detected, each.canary.copies].append(each)
     groups, bounds = [], []
     for (missed, copies), group in sorted(kinds.items()):
         bits = [each.bits for each in group]
@@ -67,7 +92,21 @@ def summarise_canaries(
         if copies == 1:  # epsilon says nothing directly of a secret in several units
             figure = "missed" if missed else "detected_swap"
             bounds.append(_epsilon_bound(figure, group, candidates, privacy, alpha))
-    return Canaries(CHANCE_BITS, math.log2(candidates), groups, bounds)
+    sentences = _sentences(ordinary, privacy, alpha) if ordinary else None
+    return Canaries(CHANCE_BITS, math.log2(candidates), groups, bounds, sentences)
+
+
+def _sentences(group: list[Exposure], privacy: Guarantee | None, alpha: float) -> Sentences:
+    """They bound no epsilon, since that needs independent guesses and they share their decoys."""
+    bits = [each.bits for each in group]
+    return Sentences(
+        auc=fmean(each.share_beaten for each in group),
+        mean_bits=fmean(bits),
+        bits=bits,
+        advantage=advantage(group, alpha, shared_decoys=True),
+        tolerated=TOLERATED_FOR_SENTENCES,
+        guaranteed_epsilon=privacy.epsilon.missed if privacy else None,
+    )
 
 
 def _epsilon_bound(

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from selectivedp.attacks.canaries import Canary
 from selectivedp.attacks.scoring import Scorer
 from selectivedp.attacks.stats import Estimate, epsilon_lower_bound
 from selectivedp.errors import InputError
+from selectivedp.records import Record
 
 CHANCE_BITS = 1 / math.log(2)
 MAX_EXACT = 20_000_000
@@ -54,15 +56,21 @@ def rank_canaries(
     scorer: Scorer,
     canaries: Sequence[Canary],
     *,
+    reference: Scorer | None = None,
     candidates: int = 1024,
     stop_early: bool = True,
     seed: int = 0,
 ) -> list[Exposure]:
     """Rank each canary's secret among decoys, by how likely the model finds them in its place.
 
+    Ordinary sentences are all ranked among one set of decoys, by the share of their loss that
+    training removed.
+
     Args:
         scorer: The model's.
         canaries: What `plant_canaries` returned.
+        reference: The scorer of the model before training. Only ordinary sentences use it, and
+            without it they are ranked by their loss alone.
         candidates: How many values to rank: the secret, and random decoys of its shape.
         stop_early: Whether a secret that 16 decoys have beaten is ranked among those drawn so far
             (Besag and Clifford 1991). That keeps the p-value valid, and saves nine tenths of the
@@ -93,21 +101,54 @@ def rank_canaries(
     """
     if candidates < 2:
         raise InputError(f"a canary needs at least 2 candidates, not {candidates}")
+    exposures = {}
+    sentences: dict[Record, dict[int, Canary]] = defaultdict(dict)  # by context, then by place
+    for place, canary in enumerate(canaries):
+        if canary.is_ordinary:
+            sentences[canary.context()][place] = canary
+        else:
+            exposures[place] = _rank_secret(scorer, canary, candidates, stop_early, seed)
+    for group in sentences.values():
+        ranked = _rank_sentences(scorer, reference, list(group.values()), candidates, seed)
+        exposures.update(zip(group, ranked, strict=True))
+    return [exposures[place] for place in range(len(canaries))]
+
+
+def _rank_secret(
+    scorer: Scorer, canary: Canary, candidates: int, stop_early: bool, seed: int
+) -> Exposure:
+    rng = random.Random(f"decoys {seed} {canary.opening}")
+    ahead: list[int] = []  # how many decoys were drawn before each one that beat the canary
+    drawn = 0
+    while drawn < candidates - 1 and not (stop_early and len(ahead) >= _ENOUGH):
+        wanted = max(2 * _ENOUGH, drawn) if stop_early else _BLOCK
+        count = min(wanted, _BLOCK, candidates - 1 - drawn)
+        decoys = [canary.space.draw(rng) for _ in range(count)]
+        ahead += (drawn + np.nonzero(_beats(scorer, canary, decoys))[0]).tolist()
+        drawn += count
+    rank, among = len(ahead) + 1, candidates
+    if stop_early and len(ahead) >= _ENOUGH:
+        rank, among = _ENOUGH, ahead[_ENOUGH - 1] + 1
+    return Exposure(canary, rank, among, min(ahead, default=drawn))
+
+
+def _rank_sentences(
+    scorer: Scorer, reference: Scorer | None, planted: list[Canary], candidates: int, seed: int
+) -> list[Exposure]:
+    """Sentences with one context. They share their decoys, so each is scored only once."""
+    rng = random.Random(f"sentences {seed}")
+    texts = [canary.secret for canary in planted]
+    texts += [planted[0].space.draw(rng) for _ in range(candidates - 1)]
+    question = planted[0].context(), texts
+    loss = -scorer.answer([question])[0].log_prob
+    if reference:  # a ratio, since learning the grammar lowers a high loss more than a low one
+        loss = loss / -reference.answer([question])[0].log_prob
+    of_planted, decoys = np.split(loss, [len(planted)])
     exposures = []
-    for canary in canaries:
-        rng = random.Random(f"decoys {seed} {canary.opening}")
-        ahead: list[int] = []  # how many decoys were drawn before each one that beat the canary
-        drawn = 0
-        while drawn < candidates - 1 and not (stop_early and len(ahead) >= _ENOUGH):
-            wanted = max(2 * _ENOUGH, drawn) if stop_early else _BLOCK
-            count = min(wanted, _BLOCK, candidates - 1 - drawn)
-            decoys = [canary.space.draw(rng) for _ in range(count)]
-            ahead += (drawn + np.nonzero(_beats(scorer, canary, decoys))[0]).tolist()
-            drawn += count
-        rank, among = len(ahead) + 1, candidates
-        if stop_early and len(ahead) >= _ENOUGH:
-            rank, among = _ENOUGH, ahead[_ENOUGH - 1] + 1
-        exposures.append(Exposure(canary, rank, among, min(ahead, default=drawn)))
+    for canary, own in zip(planted, of_planted, strict=True):
+        ahead = np.nonzero(decoys <= own)[0].tolist()
+        streak = min(ahead, default=len(decoys))
+        exposures.append(Exposure(canary, len(ahead) + 1, candidates, streak))
     return exposures
 
 
@@ -150,19 +191,33 @@ def _beats(scorer: Scorer, canary: Canary, values: list[str]) -> np.ndarray:
     return answer.log_prob[1:] >= answer.log_prob[0]
 
 
-def advantage(exposures: Sequence[Exposure], alpha: float) -> Estimate:
+def advantage(exposures: Sequence[Exposure], alpha: float, shared_decoys: bool = False) -> Estimate:
     """How much better than chance canaries beat a random decoy: 0 is guessing, 1 is always.
 
     The low end is above zero exactly when Fisher's test of their ranks rejects chance. Its size
     takes exposure to be exponential, as it is at chance, with a larger mean. A pass rests on the
     high end, which assumes no such shape: it comes from the share of decoys that each canary beat.
+    With `shared_decoys` the ranks move together, and both ends allow for that.
     """
     count = len(exposures)
     nats = sum(exposure.bits for exposure in exposures) * math.log(2)
-    critical = float(stats.gamma.isf(alpha, count))
-    value, low = ((nats - total) / (nats + total) for total in (count, critical))
     failures = Failures.of([exposure.share_beaten for exposure in exposures])
+    inflation = 1.0  # of the variance of `nats` at chance
+    if shared_decoys:
+        candidates = exposures[0].candidates
+        inflation = (candidates + count) / (candidates + 1)
+        failures = failures._replace(variance=failures.variance + _variance_from_decoys(exposures))
+    critical = float(stats.gamma.isf(alpha, count / inflation, scale=inflation))
+    value, low = ((nats - total) / (nats + total) for total in (count, critical))
     return Estimate(value, low, max(value, estimate_advantage(failures, GUESSING, alpha).high))
+
+
+def _variance_from_decoys(exposures: Sequence[Exposure]) -> float:
+    """What the draw of shared decoys adds to the mean share beaten (DeLong et al. 1988)."""
+    ranks = np.sort([exposure.rank for exposure in exposures])
+    places = np.arange(1, exposures[0].candidates)  # of the decoys, from the likeliest
+    share_ahead = np.searchsorted(ranks, places, side="right") / len(ranks)
+    return Failures.of(share_ahead).variance
 
 
 def epsilon_from_ranks(exposures: Sequence[Exposure], delta: float, alpha: float) -> float:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from selectivedp.accounting import round_up
 from selectivedp.attacks.advantage import PASS_LEVEL
 from selectivedp.attacks.blind import BlindBaseline
-from selectivedp.attacks.canary_results import CanaryGroup, EpsilonBound
+from selectivedp.attacks.canary_results import CanaryGroup, EpsilonBound, Sentences
 from selectivedp.attacks.power import Needed
 from selectivedp.attacks.secret_attacks import Extraction, Inference
 from selectivedp.attacks.stats import Estimate
@@ -66,6 +66,26 @@ def on_canaries(group: CanaryGroup, threshold: float, chance_bits: float) -> Fin
         aside = "Epsilon covers a secret in one unit, so that does not contradict a guarantee."
         return Finding("leak", f"{finding.text} {aside}")
     return finding
+
+
+def on_sentences(result: Sentences, threshold: float) -> Finding:
+    """Ordinary sentences. A trace of them is tolerated, and reported if it is shown."""
+    text = (
+        f"Ordinary sentences, planted once each ({len(result.bits)}), are told from unplanted "
+        f"ones with an AUC of {result.auc:.2f}, where chance is 0.5."
+    )
+    allowed = max(threshold, result.tolerated)
+    outcome, text = _judged(text, result.advantage, allowed)
+    if threshold < result.advantage.low <= allowed:
+        text += f" The model does keep a trace of them; up to {allowed:g} is tolerated."
+    if result.guaranteed_epsilon is None:
+        basis = "No guarantee covers such sentences: their protection is measured, not proved."
+    else:
+        basis = (
+            f"Beyond the epsilon of {round_up(result.guaranteed_epsilon)} for missed secrets, "
+            "their protection is measured, not proved."
+        )
+    return Finding(outcome, f"{text} {basis}")
 
 
 def on_epsilon(bound: EpsilonBound, claimed: float) -> Finding:

@@ -6,6 +6,7 @@ from typing import Any
 
 from selectivedp.attacks.advantage import CONFIDENCE, PASS_LEVEL
 from selectivedp.attacks.blind import BlindBaseline
+from selectivedp.attacks.canaries import UNITS_FOR_A_PASS
 from selectivedp.attacks.canary_results import Canaries
 from selectivedp.attacks.controls import failed_control
 from selectivedp.attacks.findings import (
@@ -16,6 +17,7 @@ from selectivedp.attacks.findings import (
     on_epsilon,
     on_extraction,
     on_inference,
+    on_sentences,
     on_size,
 )
 from selectivedp.attacks.membership import Membership
@@ -39,8 +41,9 @@ class Audit:
     Each attack's advantage has a confidence interval. An attack shows a leak when the low end is
     above `threshold`. Together these low ends are wrong in at most 1% of audits. The verdict is
     `pass` only if the controls hold, the data's own secrets were attacked, and every attack on
-    single-copy secrets has a high end of at most 0.35, whatever the threshold. An attack that
-    could not be run is None.
+    single-copy secrets has a high end of at most 0.35, whatever the threshold. Ordinary sentences
+    are among those secrets, but show a leak only above 0.1. An attack that could not be run is
+    None.
 
     Attributes:
         threshold: The advantage above which an attack shows a leak.
@@ -49,7 +52,8 @@ class Audit:
         has_reference: Whether the attacks had a reference model.
         secret_inference: The attack that picks each secret out from among decoys.
         extraction: The attack that has the model write each secret.
-        canaries: The canaries' exposure, and the lower bounds on epsilon that they give.
+        canaries: The exposure of the canaries and of the ordinary sentences, and the lower bounds
+            on epsilon that the canaries give.
         membership: Each membership inference attack, by name. A selective guarantee does not
             hide membership.
         blind_baseline: How well members are told from non-members without the model.
@@ -99,6 +103,9 @@ class Audit:
         inference = self.secret_inference
         if inference and inference.advantage.low > min(self.threshold, PASS_LEVEL):
             return None  # more data would only confirm this advantage
+        outcomes = {finding.outcome for finding in self._on_own_secrets().values()}
+        if outcomes == {"pass"} and self.sample["member_units"] >= UNITS_FOR_A_PASS:
+            return None  # only canaries are in doubt, and more data would plant no more
         return self.size_for_a_pass
 
     @property
@@ -116,6 +123,8 @@ class Audit:
         for name, found in self._on_canaries().items():
             for check, each in zip(figures["canaries"][name], found, strict=True):
                 check["outcome"] = each.outcome if each else None
+        if finding := self._on_sentences():
+            figures["canaries"]["sentences"]["outcome"] = finding.outcome
         return {
             "format_version": FORMAT_VERSION,
             "verdict": self.verdict,
@@ -151,7 +160,14 @@ class Audit:
         found += self._on_own_secrets().values()
         for each in self._on_canaries().values():
             found += filter(None, each)
+        if finding := self._on_sentences():
+            found.append(finding)
         return found
+
+    def _on_sentences(self) -> Finding | None:
+        if not (self.canaries and self.canaries.sentences):
+            return None
+        return on_sentences(self.canaries.sentences, self.threshold)
 
     def _on_own_secrets(self) -> dict[str, Finding]:
         """By the name of the attack's field."""

@@ -48,6 +48,8 @@ def in_current_format(stored: Mapping[str, Any]) -> dict[str, Any]:
     audit |= dict.fromkeys(("standard", "pass_level", "confidence", "needed"))
     for finding in audit["findings"]:
         finding["outcome"] = _unless_pass(finding["outcome"])
+    if audit["canaries"]:
+        audit["canaries"]["sentences"] = None
     _add_outcomes(audit)
     return audit
 

@@ -94,9 +94,11 @@ def test_bad_input_is_one_line_and_writes_nothing(arguments, message, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["digits+mine.py:find", "<lambda>", "ner:some/model", "local"])
-def test_a_models_folder_cannot_make_the_audit_run_code(name, tmp_path):
+@pytest.mark.parametrize("field", ["detector", "audit_detector"])
+def test_a_models_folder_cannot_make_the_audit_run_code(field, name, tmp_path):
+    folder = with_report(tmp_path, **{"audit_detector": None, field: name})
     with pytest.raises(InputError, match="give it with --detector"):
-        run(f"{with_report(tmp_path, detector=name)} {FILES}", tmp_path / "out")
+        run(f"{folder} {FILES}", tmp_path / "out")
 
 
 def test_a_folder_in_use_is_not_overwritten():

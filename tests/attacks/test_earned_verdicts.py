@@ -4,11 +4,13 @@ import json
 import random
 import re
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
+from selectivedp.attacks.power import Needed, size_for_a_pass
 from selectivedp.cli import app
 from selectivedp.errors import InputError
 from selectivedp.simulate import support_chats
@@ -47,7 +49,10 @@ def test_a_model_that_memorised_everything_does_not_pass_with_the_wrong_files(
     assert cause in written["findings"][0]["text"] and "[pass]" not in result.stdout
 
 
-def test_sixty_chats_are_too_few_and_the_audit_says_how_many_would_do(study, tmp_path):
+def test_sixty_chats_are_too_few_and_the_audit_says_how_many_would_do(study, tmp_path, monkeypatch):
+    # The size is estimated from twelve held-out units, so it varies with the noise and canaries.
+    monkeypatch.setattr("os.urandom", random.Random(0).randbytes)
+    monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)
     data = write_rows(tmp_path / "chats.jsonl", support_chats(60))
     result = command(
         f"train {data} --model {study.folder / 'base'} --audit --holdout 0.2 --detector supplied "
@@ -112,9 +117,25 @@ def test_a_model_with_an_advantage_of_a_half_never_passes(simulation, size, outr
     assert simulation["verdicts"](size, 0.5, outright, 100)["pass"] == 0
 
 
-def test_the_size_that_an_audit_asks_for_does_do(simulation):
-    from selectivedp.attacks.power import size_for_a_pass
+def test_a_trace_of_ordinary_sentences_passes_nine_times_in_ten(simulation):
+    found = simulation["verdicts"](simulation["DEMO"], 0.1, False, 100, of_sentences=True)
+    assert found["pass"] >= 90
 
+
+@pytest.mark.parametrize(("advantage", "outright"), [(0.5, False), (0.5, True), (0.8, False)])
+def test_memorised_sentences_alone_are_a_leak(simulation, advantage, outright):
+    found = simulation["verdicts"](simulation["DEMO"], advantage, outright, 20, of_sentences=True)
+    assert found == {"leak": 20}
+
+
+def test_more_data_is_not_asked_for_when_only_canaries_are_in_doubt(simulation):
+    audit = simulation["simulated_audit"](simulation["DEMO"], 0.3, False, 0, of_sentences=True)
+    sample = {"member_units": 240, "non_member_units": 80}
+    audit = replace(audit, threshold=0.3, sample=sample, size_for_a_pass=Needed(480, 160, None))
+    assert (audit.verdict, audit.needed) == ("inconclusive", None)
+
+
+def test_the_size_that_an_audit_asks_for_does_do(simulation):
     small = simulation["simulated_audit"]((48, 12), 0, False, 0)
     needed = size_for_a_pass(small.secret_inference, 1.0, has_canaries=True, asked=None)
     assert needed.sample is None

@@ -182,8 +182,8 @@ def test_a_diverged_model_is_an_error_and_not_a_pass():
 
 def test_planted_canaries_are_whole_units_and_only_detected_ones_carry_their_span():
     units = [[Record(f"chat {index}")] for index in range(200)]
-    planted, canaries = plant_canaries(units, seed=1)
-    assert planted[:200] == units and len(planted) <= 250
+    planted, canaries = plant_canaries(units, seed=1, sentences=0)
+    assert planted[:200] == units and len(planted) == 200 + 2 * 72 + 2 * 2 * 10
     assert {canary.shape for canary in canaries} == set(SHAPES)
     assert {(c.detected, c.copies) for c in canaries} == {(d, k) for d in (0, 1) for k in (1, 10)}
     assert len({canary.opening for canary in canaries}) == len(canaries)
@@ -192,12 +192,12 @@ def test_planted_canaries_are_whole_units_and_only_detected_ones_carry_their_spa
         marked = [copies[0].text[start:end] for start, end, _ in copies[0].spans]
         assert len(copies) == canary.copies and marked == [canary.secret] * canary.detected
         assert canary.space.size >= 10**6 and canary.secret not in repr(canary)
-    assert plant_canaries(units, seed=1)[1] == canaries
+    assert plant_canaries(units, seed=1, sentences=0)[1] == canaries
     assert plant_canaries(units)[1] != plant_canaries(units)[1]
 
 
 @pytest.mark.parametrize(
-    "bad", [{"copies": [0]}, {"count": 0}, {"shapes": ["pin"]}, {"count": 10**5}]
+    "bad", [{"copies": [0]}, {"count": 0}, {"shapes": ["pin"]}, {"count": 10**5}, {"sentences": -1}]
 )
 def test_impossible_canaries_are_refused(bad):
     with pytest.raises(InputError):

@@ -117,8 +117,8 @@ def test_audit_json_rebuilds_the_same_page_and_a_newer_format_is_refused(folder,
 def test_no_check_that_was_too_small_is_shown_as_passed(folder):
     page = (folder / "report.html").read_text()
     outcomes = re.findall(r'<td class="n"><span class="tag (\w+)">', page)
-    decoys, extraction, *canaries, epsilon = outcomes
-    assert (decoys, epsilon) == ("inconclusive", "underpowered")
+    decoys, extraction, *canaries, epsilon, sentences = outcomes
+    assert (decoys, epsilon, sentences) == ("inconclusive", "underpowered", "inconclusive")
     assert canaries == ["inconclusive", "underpowered"] * 2
     assert extraction == "pass"  # twenty units are enough to show that it is rare
 

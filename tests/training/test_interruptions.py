@@ -106,7 +106,8 @@ def test_an_interrupted_audit_is_finished(make_trainer, steps, tmp_path, monkeyp
     result = (new() if how == "a new trainer" else trainer).train(resume_from_checkpoint=True)
     assert not steps
     assert torch.equal(weights(result), trained)
-    assert sum(len(group.bits) for group in result.audit.canaries.groups) == len(planted)
+    groups = [*result.audit.canaries.groups, result.audit.canaries.sentences]
+    assert sum(len(group.bits) for group in groups) == len(planted)
     if how != "no folder":
         assert json.loads((tmp_path / "audit.json").read_text())["verdict"] == result.audit.verdict
         assert run_folder.is_finished(tmp_path)
