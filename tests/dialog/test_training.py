@@ -185,9 +185,9 @@ def test_a_resumed_run_finishes_its_audit(quick, tmp_path, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("selectivedp.training.auditing.audit_model", interrupt)
     rows = [{"messages": [{"role": "assistant", "content": "Hi"}]}] * 4
     options = {"method": "dpsgd", "audit": True, "output_dir": tmp_path / "bot"}
-    with pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("selectivedp.training.auditing.audit_model", interrupt)
         quick(rows, **options)
     assert quick(rows, resume=True, **options).audit.canaries
