@@ -9,9 +9,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 from redact.commands import load, redacted, run, save
-from selectivedp.training.options import Options
 
 from selectivedp.errors import InputError
+from selectivedp.options import Options
 from selectivedp.records import Columns, load_records
 from selectivedp.redact import redact_file
 from selectivedp.training.corpus import load_corpus

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 from redact.commands import load, run, save
-from selectivedp.training.options import Options
 
 from selectivedp.detect import detect_file
 from selectivedp.errors import InputError
+from selectivedp.options import Options
 from selectivedp.records import Columns, attach_spans, load_records
 from selectivedp.training.corpus import load_corpus
 
@@ -21,7 +21,7 @@ ROWS = [
 def use_spans(command, options):
     if command == "redact":
         return run(f"redact a.jsonl --out r.jsonl --spans s.jsonl {options}")
-    return load_corpus("a.jsonl", None, Columns(unit="none"), Options(spans="s.jsonl"))
+    return load_corpus("a.jsonl", None, Columns(unit="none"), Options().changed(spans="s.jsonl"))
 
 
 @pytest.mark.parametrize("command", ["redact", "train"])
