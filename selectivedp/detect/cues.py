@@ -155,8 +155,8 @@ def _value(text: str, start: int, end: int, label: str, bare: bool) -> Iterator[
         yield Span(match.start("value"), match.end("value") + ends_in_sign, label)
         return
     if label == "PERSON":
-        first = words[0][0]
-        remarks[0] &= first not in _MODAL_NAMES and not (len(words) == 1 and lexicon.is_name(first))
+        names = _name_words([word[0] for word in words])
+        remarks = [remark and not name for remark, name in zip(remarks, names, strict=True)]
     count = remarks.index(True) if any(remarks) else len(words)
     most = _MOST_WORDS.get(label, 4)
     if count == 0 or (bare and (count > most or (count < len(words) and label != "ADDRESS"))):
@@ -171,3 +171,15 @@ def _value(text: str, start: int, end: int, label: str, bare: bool) -> Iterator[
         yield Span(start, stop, label)
     elif label in _OPEN_VALUED or label == "ADDRESS":
         yield Span(words[0].start(), words[min(count, most) - 1].end(), label)
+
+
+def _name_words(words: Sequence[str]) -> Iterator[bool]:
+    """For each word of a stated name, whether it is a name even if it reads as a remark."""
+    all_names = all(lexicon.is_name(w) or not lexicon.is_ordinary(w) for w in map(fold, words))
+    for index, word in enumerate(words):
+        folded = fold(word)
+        if folded in FUNCTION_WORDS:
+            is_modal_name = word in _MODAL_NAMES and index in (0, len(words) - 1)
+            yield is_modal_name or (all_names and lexicon.is_name(folded))
+        else:
+            yield (all_names and lexicon.is_name(folded)) or (index > 0 and word.istitle())

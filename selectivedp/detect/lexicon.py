@@ -26,6 +26,8 @@ FUNCTION_WORDS = word_set("""
     too under until up us very was wasn't we well were what what's when where which while who why
     will with won't would yeah yep yes yet you you'll you're your yours
 """)
+MODAL_NAMES = word_set("will may")
+DETERMINERS = word_set("a an another any each every her his its my our that the their this your")
 # Usually capitalised or too rare for the lists, yet they name nobody.
 _EVERYDAY = word_set("""
     ah ahh aka alright amen app asap atm aw awesome aww bro btw bye cant cd ceo congrats
@@ -105,6 +107,14 @@ def is_given_name(word: str) -> bool:
 def is_name(word: str) -> bool:
     """Whether a folded word is a well-known given name or surname."""
     return word in _names("first_names") or word in _names("last_names")
+
+
+@functools.cache
+def words_that_are(part_of_speech: str) -> frozenset[str]:
+    """Faker's common English words for "noun", "verb", "adjective" or "adverb", uninflected."""
+    from faker.providers.lorem.en_US import Provider
+
+    return frozenset(Provider.parts_of_speech[part_of_speech])
 
 
 @functools.cache

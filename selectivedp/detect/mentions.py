@@ -4,16 +4,26 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import regex
 
-from selectivedp.detect.lexicon import FUNCTION_WORDS, TITLES, is_name, is_ordinary, zipf
+from selectivedp.detect.labels import PEOPLE, fits_context, person_label
+from selectivedp.detect.lexicon import (
+    FUNCTION_WORDS,
+    GENERIC_WORDS,
+    MODAL_NAMES,
+    TITLES,
+    is_name,
+    is_ordinary,
+    zipf,
+)
+from selectivedp.detect.usage import FREQUENT, is_used_as_name
 from selectivedp.spans import Span, merge_spans
 
 # Scripts written without spaces have a token for each character.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _TOKEN = regex.compile(rf"(?V1)[{_UNSPACED}]|[\p{{L}}\p{{N}}\p{{M}}--[{_UNSPACED}]]+")
 _WIDEST_GAP = 4
-_VAGUE = ("WORD", "NAME", "NUMBER", "ID")  # labels that give way to any other, earlier ones first
+# Labels that give way to any other, earlier ones first.
+_VAGUE = ("WORD", "NAME", "NUMBER", "ID", "NORP", "ORG", "LOCATION", "DATE")
 _LONGEST = 200  # characters of a value that is looked for again
-_FREQUENT = 5.3  # Zipf frequency from which a lower-case word is not taken for the name it spells
 
 
 def phrase_key(phrase: str) -> tuple[str, ...]:
@@ -54,22 +64,47 @@ class Mentions:
 
     def __init__(self, values: Iterable[tuple[str, str]]) -> None:
         self._phrases = Phrases()
-        names: list[str] = []
+        parts: list[str] = []
         for value, label in dict.fromkeys(values):
             if len(value) > _LONGEST:
                 continue
             self._phrases.add(value, label)
-            if label == "PERSON":
-                names += filter(_identifies, phrase_key(value))
-        for name in names:
-            self._phrases.add(name, "NAME")
+            if label in PEOPLE:
+                parts += filter(_identifies, phrase_key(value))
+        # An ordinary word that no list knows as a name, and that was never found alone.
+        self._doubtful = {
+            part
+            for part in parts
+            if is_ordinary(part) and not _is_listed(part) and (part,) not in self._phrases.labels
+        }
+        for part in parts:
+            self._phrases.add(part, "PERSON")
 
     def __bool__(self) -> bool:
         return bool(self._phrases.labels)
 
     def find(self, text: str) -> list[Span]:
         """The mentions in a text, which may overlap."""
-        return [span for span in self._phrases.find(text) if _is_mention(text, span)]
+        return [
+            span._replace(label=person_label(text, span)) if span.label in PEOPLE else span
+            for span in self._phrases.find(text)
+            if self._is_mention(text, span)
+        ]
+
+    def _is_mention(self, text: str, span: Span) -> bool:
+        """False for an ordinary word that only spells the secret, as in "the price"."""
+        value = text[span.start : span.end]
+        word = value.lower()
+        if not value.isalpha() or not value.isascii():
+            return True
+        if len(value) == 1:
+            return False
+        is_person = span.label in (*PEOPLE, "LAST_NAME") or (span.label == "NAME" and is_name(word))
+        if is_person and is_ordinary(word):
+            return is_used_as_name(text, span.start, span.end, needs_cue=word in self._doubtful)
+        if not value.islower():
+            return True
+        return word not in FUNCTION_WORDS and (span.label == "PASSWORD" or zipf(word) < FREQUENT)
 
 
 def spread_mentions(texts: Sequence[str], found: Sequence[Sequence[Span]]) -> list[list[Span]]:
@@ -80,23 +115,25 @@ def spread_mentions(texts: Sequence[str], found: Sequence[Sequence[Span]]) -> li
     )
     if not mentions:
         return [list(spans) for spans in found]
-    return [merge_spans([*mentions.find(text), *spans]) for text, spans in pairs]
+    # Of equal spans the first gives the label, so "in Austin" stays a place beside "Mr Austin".
+    return [
+        merge_spans([*(s for s in spans if fits_context(text, s)), *mentions.find(text), *spans])
+        for text, spans in pairs
+    ]
 
 
 def _specificity(label: str) -> int:
     return _VAGUE.index(label) if label in _VAGUE else len(_VAGUE)
 
 
+def _is_listed(word: str) -> bool:
+    return word in MODAL_NAMES or is_name(word)
+
+
 def _identifies(word: str) -> bool:
     """Whether a word of a full name would point to its bearer when it stands alone."""
-    return len(word) > 2 and word not in TITLES and (is_name(word) or not is_ordinary(word))
-
-
-def _is_mention(text: str, span: Span) -> bool:
-    """False for a word such as "will" or "long", which is far more often just that word."""
-    value = text[span.start : span.end]
-    if not value.isalpha() or not value.isascii():
-        return True
-    if len(value) == 1 or (value.islower() and value in FUNCTION_WORDS):
+    if len(word) == 1 or word in TITLES:
         return False
-    return span.label == "PASSWORD" or not value.islower() or zipf(value) < _FREQUENT
+    if _is_listed(word):
+        return True
+    return not (len(word) == 2 or word in FUNCTION_WORDS or word in GENERIC_WORDS)

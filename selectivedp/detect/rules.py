@@ -9,6 +9,7 @@ from selectivedp.detect.addresses import find_addresses
 from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.chat import Line, lines
 from selectivedp.detect.cues import find_cued
+from selectivedp.detect.labels import GREETING, label_names, with_lookalike_names
 from selectivedp.detect.lexicon import FUNCTION_WORDS, GENERIC_WORDS, WORD, fold
 from selectivedp.detect.patterns import all_shapes, find_shapes
 from selectivedp.detect.words import NAME_LABELS, find_words, is_name_too, join_names, word_label
@@ -44,7 +45,8 @@ class Rules:
 
 
 def _in_message(message: str, entities: Iterable[Entity]) -> list[Span]:
-    named = [span for entity in entities if (span := _naming(message, *entity))]
+    trimmed = ((_without_greeting(message, span), confidence) for span, confidence in entities)
+    named = [span for entity in trimmed if (span := _naming(message, *entity))]
     return merge_spans([*find_shapes(message, all_shapes()), *named, *find_words(message)])
 
 
@@ -56,9 +58,11 @@ def _in_text(text: str, its_lines: list[Line], judged: dict[str, list[Span]]) ->
     ]
     # A shape gives a surer label than a question does, and a question than a word list.
     shaped = [span for span in spans if span.label not in (*NAME_LABELS, "ID", "NUMBER")]
-    spans = merge_spans([*shaped, *find_cued(text, its_lines), *spans])
+    cued = list(find_cued(text, its_lines))
+    spans = with_lookalike_names(text, merge_spans([*shaped, *cued, *spans]), cued)
     spans = merge_spans(join_names(text, spans))
-    return merge_spans([*find_addresses(text, spans), *spans])
+    spans = merge_spans([*find_addresses(text, spans), *spans])
+    return label_names(text, spans, cued, is_chat=any(line.has_role for line in its_lines))
 
 
 def _as_in_print(match: regex.Match) -> str:
@@ -69,6 +73,12 @@ def _as_in_print(match: regex.Match) -> str:
     if lexicon.is_ordinary(folded):
         return folded
     return word.capitalize() if lexicon.is_proper(folded) or lexicon.is_name(folded) else word
+
+
+def _without_greeting(message: str, entity: Span) -> Span:
+    """A NER model takes the "Hi" into some names and not into others."""
+    greeting = GREETING.match(message, entity.start, entity.end)
+    return entity._replace(start=greeting.end()) if greeting else entity
 
 
 def _naming(message: str, entity: Span, confidence: float) -> Span | None:

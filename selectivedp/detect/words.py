@@ -41,12 +41,12 @@ _NAMING_POSSESSIVE = regex.compile(r" ?['’] ?s\b(?! ?[\p{Ll}\d“\"])")  # as 
 _NEXT_WORD = regex.compile(r" (\p{Ll}+)\b(?!['’])")
 _REST_OF_NAME = regex.compile(r"(?: (?P<initial>\p{Ll})\.?)? (?P<surname>\p{Ll}{2,})\b(?!['’]t)")
 _LAST_WORD = regex.compile(r"(?r)(?<![\w'’])(\p{L}+) ")
-_PLACES = word_set("""
+PLACES = word_set("""
     airport avenue bay beach canyon city county creek district falls hall harbor hills hospital
     hotel island islands lake memorial mountain mountains museum park prison province restaurant
     river road springs square station street strip valley village
 """)
-_QUARTERS = word_set("central east new north south west")
+QUARTERS = word_set("central east new north south west")
 _NATIONALITY = regex.compile(r"(?:ian|can|ean|ish|ese|ench|utch|reek|wiss|aqi|aeli|erman)s?$")
 
 
@@ -173,11 +173,11 @@ def _grow(text: str, span: Span, floor: int) -> Span:
                     break
                 end = end if word[0] in ("of", "s") else word.end()
     elif (last := _LAST_WORD.match(text, floor, start)) and (
-        _is_given(fold(last[1])) or (label == "LOCATION" and fold(last[1]) in _QUARTERS)
+        _is_given(fold(last[1])) or (label == "LOCATION" and fold(last[1]) in QUARTERS)
     ):
         start = last.start()
     following = _NEXT_WORD.match(text, end)
-    if following and following[1] in _PLACES and not personal:
+    if following and following[1] in PLACES and not personal:
         end = following.end()
     elif own := _NAMING_POSSESSIVE.match(text, end):
         end = own.end()
@@ -194,7 +194,8 @@ def _belongs(word: str, mid_sentence: bool, personal: bool) -> bool:
     if len(word) == 1:
         return word not in "IA" or (personal and mid_sentence and word == "A")
     if folded in FUNCTION_WORDS:
-        return personal and folded in ("will", "may") and word.istitle() and mid_sentence
-    if is_name_too(folded) or folded in _PLACES or folded in _QUARTERS:
+        is_name = folded in lexicon.MODAL_NAMES or lexicon.is_name(folded)
+        return personal and is_name and word.istitle() and mid_sentence
+    if is_name_too(folded) or folded in PLACES or folded in QUARTERS:
         return True
     return word.istitle() and (mid_sentence or lexicon.zipf(folded) < 4.5)
