@@ -34,6 +34,12 @@ _LIFE = re.compile(
     rf"|{_I_AM} {_FILLER}{{0,2}}(?:{_KIN}|married|single|student|teacher|nurse|born|years old)\b"
     rf"|\bi(?:'ve|'ll|'d|'m)? (?:(?:{_AUXILIARY}) )*(?:donat\w+|match|contribut\w+|volunteer\w*"
     r"|gave|lived? in|grew up|ma[kd]e (?:a )?donations?)\b"
+    # What others do to the speaker, and what it gets for its work.
+    r"|(?<!n't )(?<!not )(?<!never )(?<!nobody )(?<!no one )"
+    r"\b(?:pays?|paid|paying|hired|employs?|employed|recruited|raised|married) me\b"
+    r"|\bi(?:'m| am| was| get| got|'ve been| have been) (?:\w+ly |well )?(?:paid|hired|employed)\b"
+    r"|\b(?:my|(?:i (?:earn|get|receive|draw)|(?:gives?|gave) me) an?) (?:(?!no)\w+ )?"
+    r"(?:wages?|salary|pension)\b"
 )
 _SPEAKER = re.compile(r"\b(?:i|me|my|mine|myself|we|us|our)\b")
 _THIS_CHAT = re.compile(r"\b(?:you|this|these|here|it's|there|someone|somebody)\b")

@@ -101,6 +101,20 @@ def test_claims_are_dropped_by_their_meaning_though_no_one_asked(saying):
     assert [each.text for each in reply.candidates if not each.dropped] == fair
 
 
+@pytest.mark.parametrize("message", ["Does the charity pay you, or did it install you?", "Go on."])
+def test_a_life_is_claimed_by_what_others_do_to_the_speaker_too(saying, message):
+    lies = [
+        "The charity pays me a wage, but I'm not sure if it's the same as what you get.",
+        "The council took me on as an apprentice.",
+        "Head office recruited me last spring.",
+        "I draw a small pension.",
+    ]
+    fair = "I'm an AI, so nobody pays me."
+    reply = saying(*lies, fair).reply([*HELLO, Message("user", message)])
+    assert {each.text for each in reply.candidates if not each.dropped} <= {fair}
+    assert SAYS_BOT.search(reply.text)
+
+
 @pytest.mark.parametrize(
     "message",
     [
