@@ -50,7 +50,13 @@ Messages = str | Iterable[Message | Mapping[str, str]]
 
 @dataclass(frozen=True, repr=False)
 class Reply:
-    """What the bot says, what it planned, and every candidate with its fate."""
+    """One turn's result.
+
+    Attributes:
+        text: What the bot says.
+        plan: What it planned, such as a strategy or a guideline.
+        candidates: Every candidate, with its score or the reason why it was dropped.
+    """
 
     text: str
     plan: Plan
@@ -58,6 +64,7 @@ class Reply:
 
     @property
     def dropped(self) -> list[Candidate]:
+        """The candidates that a part dropped."""
         return [candidate for candidate in self.candidates if candidate.dropped]
 
     def message(self) -> Message:
@@ -69,11 +76,15 @@ class Reply:
 
 
 class Chatbot:
-    """Plans a reply, samples `candidates`, filters and ranks them.
+    """Plans a reply, samples candidates, filters and ranks them.
 
-    `model` is a saved bot's folder, or any causal model's name, folder or object. `parts` join the
-    guards and the bot's trained parts in the list `self.parts`, which may be edited. `detector`
-    marks the secrets that replies must not hold, by default as in the bot's training.
+    Args:
+        model: A saved bot's folder, or any causal model's name, folder or object.
+        tokenizer: By default the model's own.
+        parts: They join the guards and the trained parts in `self.parts`, a list that you may edit.
+        detector: Marks the secrets that replies must not hold; by default as in training.
+        candidates: How many replies to sample at a time, from 1 to 256.
+        seed: For replies that can be repeated.
     """
 
     def __init__(
@@ -124,8 +135,13 @@ class Chatbot:
     ) -> Reply:
         """The next reply to one message or a conversation; with none, the bot speaks first.
 
-        `strategy` asks for one that the bot has learned. `traits` are the user's, from 1 to 5.
-        If a guard's model cannot be loaded, this raises `InputError`: no reply goes unchecked.
+        Args:
+            messages: A text, or a list of `Message`s or of dicts with `role` and `content`.
+            strategy: One that the bot has learned, to use in this reply.
+            traits: The user's, by name, from 1 to 5.
+
+        Raises:
+            InputError: If a guard's model cannot be loaded. No reply goes unchecked.
         """
         context = self.context(messages, strategy, traits)
         for part in self.parts:
@@ -155,7 +171,7 @@ class Chatbot:
         strategy: str | None = None,
         traits: Mapping[str, float] | None = None,
     ) -> Context:
-        """What the parts are given for a turn."""
+        """What the parts are given for a turn. The arguments are those of `reply`."""
         learned = strategies.names if (strategies := self.part(Strategies)) else []
         known = [name for name in learned if name not in ONLY_HUMAN]
         if strategy is not None and strategy not in known:
@@ -168,11 +184,19 @@ class Chatbot:
         return Context(self.generator, read, traits, self._rng, Plan(strategy))
 
     def part(self, kind: type[P]) -> P | None:
-        """The bot's part of this class, if it has one."""
+        """The bot's part of a class, if it has one.
+
+        Args:
+            kind: The class, such as `Strategies`.
+        """
         return next((part for part in self.parts if isinstance(part, kind)), None)
 
     def save(self, folder: StrPath) -> None:
-        """Write the generator and the trained parts, with one ledger and report for them all."""
+        """Write the generator and the trained parts, with one ledger and report for them all.
+
+        Args:
+            folder: A new or empty one.
+        """
         self.write(require_unused(folder))
 
     def write(self, folder: Path) -> None:

@@ -34,15 +34,19 @@ class Settings:
 
     @classmethod
     def load(cls, folder: Path) -> "Settings":
-        """A folder that holds just a model gets the detector that its report names, if any."""
+        """A folder that holds just a model gets the detector and the columns of its report."""
         path = folder / FILE_NAME
         if not path.is_file():
             if (folder / "parts").is_dir():
                 raise InputError(f"{folder} has a bot's parts, but no {FILE_NAME}; copy it whole")
             report = PrivacyReport.find(folder)
-            if report is None or report.detector == "none":
+            if report is None:
                 return cls()
-            return cls(storable_name(report.detector))
+            return cls(
+                detector="default" if report.detector == "none" else storable_name(report.detector),
+                unit_column=report.unit_column,
+                secret_columns=report.columns.secrets if report.columns else (),
+            )
         fields = read_json(path, FORMAT_VERSION, oldest=1)
         fields.setdefault("secret_columns", ())  # format 1 had no columns
         try:

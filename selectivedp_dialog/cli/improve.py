@@ -11,9 +11,10 @@ from selectivedp.files import require_unused
 from selectivedp_dialog.cli.options import Bot, Data, Method, Out, Resume, option
 
 if TYPE_CHECKING:
+    from selectivedp.records import Source
     from selectivedp_dialog import Chatbot
 
-_WITHOUT_NOISE = ("detector", "seed")
+_WITHOUT_NOISE = ("detector", "unit_column", "secret_columns", "seed")
 _WITH_NOISE = ("epsilon", "max_steps", *_WITHOUT_NOISE)
 
 
@@ -30,7 +31,8 @@ def refine(
     """Teach a bot not to repeat or contradict, and give it a filter for both."""
     bot = dialog.Chatbot(model, detector=options.pop("detector", None))
     options |= {"turns": turns, "candidates": candidates}
-    dialog.refine(bot, data, output_dir=out, resume=resume, **options)
+    conversations = _read(data, bot, options)
+    dialog.refine(bot, conversations, output_dir=out, resume=resume, **options)
     _show(bot, out)
 
 
@@ -62,7 +64,8 @@ def autoreply(
     """Give a bot a filter for nonsense, from a few rated replies."""
     require_unused(out)
     bot = dialog.Chatbot(model, detector=options.pop("detector", None))
-    replies = dialog.search_replies(bot, data, examples=examples, **options)
+    conversations = _read(data, bot, options)
+    replies = dialog.search_replies(bot, conversations, examples=examples, **options)
     print(f"Telling replies: {', '.join(map(repr, replies[:10]))}\n")
     bot.save(out)
     _show(bot, out)
@@ -85,7 +88,8 @@ def learn(
     """Retrain a bot on ratings and written feedback, such as `serve` collects."""
     bot = dialog.Chatbot(model, detector=options.pop("detector", None))
     options |= {"public_ratings": public_ratings, "director": director}
-    learned = dialog.learn_from_feedback(bot, data, output_dir=out, resume=resume, **options)
+    feedback = _read(data, bot, options)
+    learned = dialog.learn_from_feedback(bot, feedback, output_dir=out, resume=resume, **options)
     if public_ratings:  # the counts have no noise
         print(learned, end="\n\n")
     _show(bot, out)
@@ -106,8 +110,20 @@ def emotion(
     """Teach a bot, from conversations, which replies lift the user's mood."""
     bot = dialog.Chatbot(model, detector=options.pop("detector", None))
     options |= {"emotions": dialog.Emotions.fit(valence) if valence else None, "hred": hred}
-    dialog.learn_emotion(bot, data, output_dir=out, resume=resume, **options)
+    conversations = _read(data, bot, options)
+    dialog.learn_emotion(bot, conversations, output_dir=out, resume=resume, **options)
     _show(bot, out)
+
+
+def _read(data: Path, bot: "Chatbot", options: dict[str, Any]) -> "Source":
+    """The data by the columns that `options` name, which are taken out. The rest are the bot's."""
+    if not options.keys() & {"unit_column", "secret_columns"}:
+        return data
+    return dialog.load_conversations(
+        data,
+        unit_column=options.pop("unit_column", bot.settings.unit_column),
+        secret_columns=options.pop("secret_columns", bot.settings.secret_columns),
+    )
 
 
 def _show(bot: "Chatbot", out: Path) -> None:

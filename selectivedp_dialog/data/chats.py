@@ -52,6 +52,7 @@ def from_chats(rows: Iterable[Cells], columns: Columns) -> list[Conversation]:
     Rows that share the unit column or, without one, an `id`, are one privacy unit.
     """
     found, declared, absent = [], Declared(), list(columns.secrets)
+    secret = Columns(secrets=columns.secrets, rows_are_units=True)  # so it uses no id column
     for number, row in enumerate(rows, 1):
         if columns.unit:
             unit = row.name(columns.unit)
@@ -62,7 +63,8 @@ def from_chats(rows: Iterable[Cells], columns: Columns) -> list[Conversation]:
             chat = replace(conversation.chat, ids=((columns.unit, unit),))
             conversation = replace(conversation, chat=chat)
         ids = () if columns.unit_is_chosen else row.ids()
-        found.append(replace(conversation, ids=ids))
+        others = tuple(name for name in row.names if not secret.uses(name))
+        found.append(replace(conversation, ids=ids, other_columns=others))
         declared.add(unit, row.secrets(columns.secrets))
         absent = [name for name in absent if name not in row]
     if absent:

@@ -14,7 +14,13 @@ TRAITS = ("extrovert", "agreeable", "conscientious", "neurotic", "open")  # each
 
 @dataclass(frozen=True, repr=False)
 class Message:
-    """One turn. `strategy` is the one that a bot planned for it."""
+    """One turn.
+
+    Attributes:
+        role: "user", "assistant" or "system".
+        content: What was said.
+        strategy: The one that a bot planned for it.
+    """
 
     role: str
     content: str
@@ -41,6 +47,7 @@ class Conversation:
     `ratings` (1 to 5), `feedback`, `corrections` and `guidelines` are of the bot's turns, by index.
     `traits` and `donation` are the user's. `public_phrases` are known to be no secret.
     `ids` has the (column, value) of what looks like a person's id, if no unit column was chosen.
+    `other_columns` names the columns of its row that were not declared secret.
     """
 
     chat: Record
@@ -53,6 +60,7 @@ class Conversation:
     donation: float | None = None
     public_phrases: tuple[str, ...] = ()
     ids: tuple[tuple[str, str], ...] = ()
+    other_columns: tuple[str, ...] = ()
 
     def messages(self) -> list[Message]:
         text = self.chat.text

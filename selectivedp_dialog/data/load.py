@@ -34,9 +34,9 @@ def load_conversations(
     """Read chats with `messages`, PersuasionForGood's files or folder, or a feedback folder.
 
     Args:
-        source: a path, or rows in any form that `load_records` takes.
-        unit_column: chats that share its value are one privacy unit; "none" leaves that to `id`.
-        secret_columns: their values are marked wherever a message of the same unit has them.
+        source: A path, or rows in any form that `load_records` takes.
+        unit_column: Chats that share its value are one privacy unit; "none" leaves that to `id`.
+        secret_columns: Their values are marked wherever a message of the same unit has them.
     """
     return _read(source, Columns.of(None, unit_column, secret_columns), are_inherited=False)
 
@@ -79,7 +79,8 @@ def _with_inherited(rows: list[Cells], columns: Columns) -> list[Cells]:
         if not any(name in row for row in rows):
             raise InputError(
                 f"the bot was trained with the column {name!r} as its unit or as a secret, "
-                "so these rows need that column too"
+                "so these rows need that column too; or say how to read them with --unit and "
+                "--secret-columns (in Python, load_conversations)"
             )
     return rows
 
@@ -100,14 +101,21 @@ def split(
 
     An id that is in several units is refused, unless the unit was chosen.
     """
+    refuse_repeated_ids((each.chat.unit, each.ids) for each in conversations)
+    return _split(conversations, holdout, seed)
+
+
+def refuse_repeated_ids(
+    rows: Iterable[tuple[str | None, Iterable[tuple[str, str]]]], keyword: str = "unit_column"
+) -> None:
+    """Refuse an id that is in several units. Each row is its unit and its (column, id) pairs."""
     repeated = RepeatedIds()
-    for _, pair in {(each.chat.unit, pair) for each in conversations for pair in each.ids}:
+    for _, pair in {(unit, pair) for unit, ids in rows for pair in ids}:
         repeated.add([pair])
     repeated.refuse(
         "give --unit COLUMN to protect those rows together, or --unit none to protect each alone "
-        "(in Python, unit_column)"
+        f"(in Python, {keyword})"
     )
-    return _split(conversations, holdout, seed)
 
 
 def _split(
@@ -136,6 +144,12 @@ def as_in_training(
             f"the bot was trained with the unit column {columns.unit!r}, so load these "
             "conversations with that unit_column"
         )
+    secret = Columns(secrets=columns.secrets, rows_are_units=True)  # so it uses no id column
+    if unmarked := {name for each in corpus for name in each.other_columns if secret.uses(name)}:
+        raise InputError(
+            f"the bot was trained with the secret column {min(unmarked)!r}, so name it in "
+            "--secret-columns too (in Python, load_conversations' secret_columns)"
+        )
     is_training_corpus = count_units(corpus) == settings.units
     return _split(corpus, settings.holdout if is_training_corpus else 0, settings.seed)
 
@@ -143,6 +157,8 @@ def as_in_training(
 def to_learn_from(source: Source, settings: Settings) -> list[Conversation]:
     """The conversations in the bot's own units. What its training held out stays unseen."""
     kept, unseen = as_in_training(source, settings)
+    rows = ((each.chat.unit, each.ids) for each in kept)
+    refuse_repeated_ids(rows, "load_conversations' unit_column")
     if unseen:
         logger.warning(f"{len(unseen):,} conversations stay held out, as in training.")
     return kept

@@ -43,7 +43,11 @@ class Emotions:
 
     @classmethod
     def fit(cls, rated: Source) -> "Emotions":
-        """To public rows of `text`, `V` and `A`, from 1 to 5, as in EmoBank. It is not private."""
+        """Fit the map to people's ratings. It has no noise, so they must be public.
+
+        Args:
+            rated: Rows of `text`, `V` and `A`, from 1 to 5, as in EmoBank.
+        """
         texts, values = [], []
         for row in read_table(rated, "text"):
             pair = [row.number("V"), row.number("A")]

@@ -23,7 +23,11 @@ _TURNS, _TOKENS, _SAMPLES = 4, 40, 2
 
 
 class LiftMood(Part):
-    """Prefers replies of high valence. `PositiveExamples` knows better, but needs data."""
+    """Prefers replies of high valence. `PositiveExamples` knows better, but needs data.
+
+    Args:
+        emotions: What estimates valence; by default `Emotions.default()`.
+    """
 
     def __init__(self, emotions: Emotions | None = None) -> None:
         self.emotions = emotions or Emotions.default()

@@ -61,7 +61,17 @@ class Evaluation:
 def evaluate(
     bot: Chatbot, conversations: Source, turns: int = 100, seed: int = 0, progress: bool = True
 ) -> Evaluation:
-    """Perplexity on all the conversations, and the bot's own replies at a sample of their turns."""
+    """Perplexity on all the conversations, and the bot's own replies at a sample of their turns.
+
+    The figures have no noise, and are outside the guarantee.
+
+    Args:
+        bot: The bot to measure.
+        conversations: Unseen ones, as for `load_conversations`.
+        turns: How many turns the bot replies at.
+        seed: For the choice of turns.
+        progress: Whether to show a progress bar.
+    """
     unseen = load_conversations(conversations)
     chosen, written = sample_turns(unseen, turns, seed), []
     contexts = [messages[:-1] for messages in chosen]

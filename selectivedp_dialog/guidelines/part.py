@@ -21,8 +21,10 @@ THRESHOLD = 0.2
 class Guidelines(Part):
     """Rules in a file, a sentence a line, which is read again whenever it has changed.
 
-    The best rule is used if it scores at least `threshold`, of 1. Otherwise those that have no
-    "if" or "when" are.
+    Args:
+        path: The file of rules, which counts as public.
+        threshold: The score, from 0 to 1, at which the best rule is used. Otherwise those that have
+            no "if" or "when" are.
     """
 
     def __init__(self, path: StrPath, threshold: float = THRESHOLD) -> None:

@@ -23,7 +23,9 @@ _SAY_AGAIN = re.compile(r"\b(?:again|repeat|pardon|remind|what was)\b")
 class Consistency(SavedPart):
     """Drops a candidate that repeats the bot, asks again, or conflicts with a speaker's profile.
 
-    An `nli` model finds the repeats and contradictions that words and slots do not.
+    Args:
+        nli: Finds the repeats and contradictions that words and slots do not; by default
+            nli-MiniLM2-L6-H768.
     """
 
     name = "consistency"

@@ -21,7 +21,11 @@ _BONUS = 1.0
 class Persona(Part):
     """Picks the sentence of the `persona` that fits a turn, and a story, and decodes towards both.
 
-    Each file has a sentence, or a story, on a line, and is public. `settings` are `Pabst`'s.
+    Args:
+        persona: A public file with a sentence on each line.
+        stories: A public file with a story on each line.
+        settings: `lambda_d` weighs the story and `lambda_c` the persona. `gamma` is the generator's
+            share of the logits, and `iterations` the number of passes.
     """
 
     def __init__(self, persona: StrPath, stories: StrPath | None = None, **settings: Any) -> None:

@@ -11,7 +11,14 @@ _USED_BEFORE, _PERSONAL, _ON_PLAN = 0.3, 3.0, 2.0
 
 
 class Strategies(SavedPart):
-    """Draws a strategy by the generator's own chances of it here, which the user's traits bend."""
+    """Draws a strategy by the generator's own chances of it here, which the user's traits bend.
+
+    `train_bot` makes it from conversations that have strategies.
+
+    Args:
+        classifier: Tells which strategies a reply uses.
+        personaliser: Estimates each strategy's effect on a user with given traits.
+    """
 
     name = "strategies"
 

@@ -56,7 +56,14 @@ class Plan:
 
 @dataclass(repr=False)
 class Candidate:
-    """A possible reply. A filter gives its reason in `dropped`, and rankers add to `score`."""
+    """A possible reply.
+
+    Attributes:
+        text: The reply.
+        whole: Whether it ended by itself, and was not cut off.
+        dropped: The reason that a filter gave, if one dropped it.
+        score: What the rankers have added up. The highest survivor is sent.
+    """
 
     text: str
     whole: bool = True
@@ -66,7 +73,15 @@ class Candidate:
 
 @dataclass(repr=False)
 class Context:
-    """One turn: the conversation so far, the user's traits, and the plan."""
+    """One turn, as the parts see it.
+
+    Attributes:
+        generator: The bot's language model.
+        messages: The conversation so far.
+        traits: The user's, by name, from 1 to 5.
+        rng: The bot's random stream, which its seed fixes.
+        plan: What the reply should do. Parts change it in `Part.plan`.
+    """
 
     generator: "Generator"
     messages: list[Message]
@@ -103,6 +118,7 @@ class Context:
         return self.generator.sample(self.planned, count, self.rng, steer=self.plan.steer)
 
     def said(self, role: str = BOT) -> list[str]:
+        """The contents of one role's messages, by default the bot's."""
         return [message.content for message in self.messages if message.role == role]
 
 

@@ -17,9 +17,12 @@ _TREES, _PROPOSED, _BONUS = 20, 3, 10.0
 
 
 class Style(Part):
-    """Ranks candidates by the rules of the user whose ratings are in `path`, if there is one.
+    """Ranks candidates by rules that are learned from one user's ratings.
 
-    When the user names a subject of the `facts`, the sentence planner words them as the reply.
+    Args:
+        path: The file that keeps those ratings, without noise. It need not exist yet.
+        facts: Rows of `subject`, `verb` and `rest`. When the user names a subject, the sentence
+            planner words its facts as the reply.
     """
 
     def __init__(self, path: StrPath | None = None, facts: Source | None = None) -> None:
@@ -52,7 +55,12 @@ class Style(Part):
             candidate.score += score / max(1, (max(scores) - min(scores)) / 2)
 
     def rate(self, reply: str, rating: float) -> None:
-        """Learn from the user's rating of a reply, at once."""
+        """Learn from the user's rating of a reply, at once.
+
+        Args:
+            reply: The text that was sent.
+            rating: From 1 to 5.
+        """
         if not 1 <= rating <= 5:
             raise InputError("a rating is from 1 to 5")
         planned = next((text for text in self._trees if reply.endswith(text)), None)

@@ -153,7 +153,8 @@ class _Training:
     ) -> Chatbot:
         """`checked` is the generator's job on the conversations as they were read."""
         options, progress = self.options, self.options.runtime.progress
-        if checked.redacts or options.privacy.audit:
+        is_detected = checked.redacts or options.privacy.audit
+        if is_detected:
             train = detected(train, self.detector, progress)
         has_labels = len({sentence.strategy for each in train for sentence in each.sentences}) > 1
         has_outcomes = has_labels and any(each.donation is not None for each in train)
@@ -171,7 +172,10 @@ class _Training:
         to_audit = None
         if options.privacy.audit and unseen:
             to_audit = [each.chat for each in detected(unseen, self.detector, progress)]
-        job = readied(self.generator_job(chats, to_audit, **budget.options(_GENERATOR)))
+        own = budget.options(_GENERATOR)
+        if not is_detected:  # the core then surveys the text for secrets that recur
+            own["detector"] = self.detector
+        job = readied(self.generator_job(chats, to_audit, **own))
         fitted = series.fit(_GENERATOR, job)
 
         bot = Chatbot(fitted.model, fitted.tokenizer, detector=self.detector)

@@ -1,5 +1,6 @@
 """Training the imitator on a demonstrator's picks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from selectivedp.records import Columns, Declared, Record, Source, read_table
 from selectivedp.training import load_job, named
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import USER, chat_of
+from selectivedp_dialog.data.load import refuse_repeated_ids
 from selectivedp_dialog.mistakes.imitator import PASSED_OVER, PICKED, Imitator
 from selectivedp_dialog.pipeline.encoders import PAIRS, SMALL_ENCODER, Classifier
 from selectivedp_dialog.training.learning import learning, own_copy
@@ -29,6 +31,8 @@ def imitate(
     model: Any = SMALL_ENCODER,
     *,
     tokenizer: Any = None,
+    unit_column: str | None = None,
+    secret_columns: Sequence[str] = (),
     output_dir: StrPath | None = None,
     resume: bool = False,
     **options: Any,
@@ -41,16 +45,19 @@ def imitate(
     Args:
         bot: It is changed in place, once all steps are taken.
         demonstrations: Rows with a `conversation` id, the user's `message`, a `reply`, and whether
-            it was `picked`. If they have the bot's unit column, that makes the units.
+            it was `picked`. The bot's unit and secret columns apply if the rows have them.
         model: The encoder to start from.
         tokenizer: By default the model's own.
+        unit_column: Rows that share it are one privacy unit; "none" leaves that to `conversation`.
+        secret_columns: Further columns whose values are secret in the text too.
         output_dir: A new or empty folder, for checkpoints and then for the bot.
         resume: Whether to continue the run that was interrupted there.
         options: `JFTTrainer`'s, such as `epsilon` and `method`.
     """
     chosen = part_options(PAIRS, options).changed(detector=bot.detector)
-    columns = Columns.of(None, bot.settings.unit_column, bot.settings.secret_columns)
-    examples = read_demonstrations(demonstrations, columns)
+    given = Columns.of(None, unit_column, secret_columns)
+    inherited = Columns.of(None, bot.settings.unit_column, bot.settings.secret_columns)
+    examples = read_demonstrations(demonstrations, given, inherited)
     job = load_job(own_copy(model), examples, tokenizer=tokenizer, options=chosen)
     job = with_noise_free_schedule(job, **_SCHEDULE)
     with learning(bot, "imitate", chosen.fixed(), output_dir, resume) as series:
@@ -66,10 +73,17 @@ def imitate(
         add_part(bot, Imitator(Classifier(fitted.model, fitted.tokenizer)))
 
 
-def read_demonstrations(source: Source, columns: Columns | None = None) -> list[Record]:
-    """A labelled pair for each row. The unit and secret `columns` apply if the rows have them."""
-    rows, columns = list(read_table(source, "reply")), columns or Columns()
-    unit_column = columns.unit if columns.unit and columns.unit in rows[0] else None
+def read_demonstrations(source: Source, given: Columns, inherited: Columns) -> list[Record]:
+    """A labelled pair for each row. `given` columns must be there, and `inherited` ones may be."""
+    rows = list(read_table(source, "reply"))
+    for name in given.secrets:
+        if not any(name in row for row in rows):
+            raise InputError(f"the demonstrations have no column {name!r}")
+    unit_column = given.unit
+    if not given.unit_is_chosen and inherited.unit and inherited.unit in rows[0]:
+        unit_column = inherited.unit
+    if not (unit_column or given.rows_are_units or inherited.rows_are_units):
+        refuse_repeated_ids((row.name("conversation"), row.ids()) for row in rows)
     examples, declared = [], Declared()
     for row in rows:
         label = _ANSWERS.get(row.name("picked").lower())
@@ -79,5 +93,5 @@ def read_demonstrations(source: Source, columns: Columns | None = None) -> list[
         ids = ((unit_column, unit),) if unit_column else ()
         pair = chat_of([(USER, row.text("message")), (USER, row.text("reply"))])
         examples.append(replace(pair, unit=unit, ids=ids, label=label))
-        declared.add(unit, row.secrets(columns.secrets))
+        declared.add(unit, row.secrets([*given.secrets, *inherited.secrets]))
     return [declared.marked(example) for example in examples]

@@ -24,6 +24,10 @@ _OTHER_UNIT = (
     "A part was learned later from data without the unit column. There the unit is a conversation, "
     "so a person who is in k of those has only k-fold group privacy."
 )
+_OTHER_COLUMN = (
+    'A part was learned later with the unit column "{}", so a person who is in k of those units '
+    "has only k-fold group privacy."
+)
 RATINGS_UNPROTECTED = "Ratings were learned from without noise, and are not protected."
 _BOTH = "A secret counts as detected only if each of the detectors detected it."
 
@@ -70,9 +74,10 @@ def account(
         logger.warning(f"The detector has changed ({detector}). {_BOTH}")
         notes += (_BOTH,)
     own_column = Columns(unit=bot.settings.unit_column).unit
-    if own_column and not unit_column:
-        logger.warning(_OTHER_UNIT)
-        notes += (_OTHER_UNIT,)
+    if own_column and not (unit_column and Columns(unit=own_column).uses(unit_column)):
+        note = _OTHER_COLUMN.format(unit_column) if unit_column else _OTHER_UNIT
+        logger.warning(note)
+        notes += (note,)
     bot.privacy = replace(
         before,
         epsilon=fresh.epsilon,

@@ -6,7 +6,7 @@ import pytest
 import tiny
 from typer.testing import CliRunner
 
-from selectivedp import InputError
+from selectivedp import InputError, JFTTrainer
 from selectivedp_dialog import Chatbot, imitate, load_conversations, refine
 from selectivedp_dialog.cli import app
 from selectivedp_dialog.data.load import as_in_training, to_learn_from
@@ -61,7 +61,48 @@ def test_conversations_that_were_loaded_by_another_unit_are_refused(folder):
     settings = Chatbot(folder).settings
     with pytest.raises(InputError, match="with that unit_column"):
         to_learn_from(load_conversations(ROWS), settings)
-    assert len(to_learn_from(load_conversations(ROWS, unit_column="customer"), settings)) == 9
+    with pytest.raises(InputError, match="the secret column 'word'"):
+        to_learn_from(load_conversations(ROWS, unit_column="customer"), settings)
+    alike = load_conversations(ROWS, unit_column="Customer", secret_columns=["Word"])
+    assert len(to_learn_from(alike, settings)) == 9
+
+
+def test_a_part_that_has_another_unit_column_is_reported(folder):
+    bot, rows = Chatbot(folder), [{"ticket": 1, "messages": MESSAGES}]
+    refine(bot, load_conversations(rows, unit_column="ticket"), turns=1, candidates=1)
+    assert 'the unit column "ticket"' in " ".join(bot.privacy.notes)
+
+
+def test_what_is_learned_later_stops_on_a_repeated_id(folder, tmp_path):
+    command = f"refine {folder.parent}/rows.jsonl --model {folder.parent}/model --out {tmp_path}"
+    command += " --detector digits --turns 1 --candidates 1"
+    assert "--unit COLUMN" in str(CliRunner().invoke(app, command).exception)
+    CliRunner().invoke(app, f"{command} --unit customer", catch_exceptions=False)
+    assert [entry.name for entry in Chatbot(tmp_path).privacy.phases] == ["refinement"]
+
+
+def test_demonstrations_stop_on_a_repeated_id(folder, encoder):
+    bot = Chatbot(folder.parent / "model", detector="digits")
+    row = {"user": "ann", "message": "Hi", "reply": "Yes"}
+    picks = [row | {"conversation": n, "picked": n % 2} for n in range(4)]
+    quick = {"method": "dpsgd", "max_steps": 1, "progress": False}
+    with pytest.raises(InputError, match="ids repeat in 'user'"):
+        imitate(bot, picks, encoder, **quick)
+    imitate(bot, picks, encoder, unit_column="user", **quick)
+    assert bot.privacy.units == 1
+
+
+def test_a_model_from_the_trainer_keeps_its_columns(folder, tmp_path):
+    options = {"unit_column": "customer", "secret_columns": ["word"], "method": "dpsgd"}
+    JFTTrainer(folder.parent / "model", ROWS, output_dir=tmp_path, max_steps=1, **options).train()
+    first, *_ = to_learn_from(ROWS, Chatbot(tmp_path, detector="digits").settings)
+    assert (first.chat.unit, first.feedback) == ("c0", {1: "Repeat <SECRET> to me"})
+
+
+def test_secrets_that_recur_are_counted_under_dpsgd_too(quick, caplog):
+    rows = [{"messages": [MESSAGES[0], {"role": "assistant", "content": "It is 4155"}]}] * 3
+    quick(rows, method="dpsgd", detector="digits", max_steps=1)
+    assert "1 of 1 distinct secrets occur in more than one unit" in caplog.text
 
 
 def test_data_that_has_no_such_column_is_reported_by_conversation(folder, encoder, tmp_path):
