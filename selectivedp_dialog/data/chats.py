@@ -64,7 +64,9 @@ def from_chats(rows: Iterable[Cells], columns: Columns) -> list[Conversation]:
             conversation = replace(conversation, chat=chat)
         ids = () if columns.unit_is_chosen else row.ids()
         others = tuple(name for name in row.names if not secret.uses(name))
-        found.append(replace(conversation, ids=ids, other_columns=others))
+        found.append(
+            replace(conversation, ids=ids, secret_columns=columns.secrets, other_columns=others)
+        )
         declared.add(unit, row.secrets(columns.secrets))
         absent = [name for name in absent if name not in row]
     if absent:

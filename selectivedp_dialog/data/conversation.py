@@ -47,7 +47,7 @@ class Conversation:
     `ratings` (1 to 5), `feedback`, `corrections` and `guidelines` are of the bot's turns, by index.
     `traits` and `donation` are the user's. `public_phrases` are known to be no secret.
     `ids` has the (column, value) of what looks like a person's id, if no unit column was chosen.
-    `other_columns` names the columns of its row that were not declared secret.
+    `secret_columns` were declared secret when it was read, and `other_columns` of its row were not.
     """
 
     chat: Record
@@ -60,6 +60,7 @@ class Conversation:
     donation: float | None = None
     public_phrases: tuple[str, ...] = ()
     ids: tuple[tuple[str, str], ...] = ()
+    secret_columns: tuple[str, ...] = ()
     other_columns: tuple[str, ...] = ()
 
     def messages(self) -> list[Message]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from selectivedp import InputError
 from selectivedp.records import (
@@ -92,6 +93,15 @@ def count_units(conversations: Sequence[Conversation]) -> int:
 def unit_column_of(conversations: Sequence[Conversation]) -> str | None:
     """The unit column with which they were read, if any."""
     return conversations[0].chat.unit_column()
+
+
+def how_read(conversations: Sequence[Conversation]) -> dict[str, Any]:
+    """What a resumed run must repeat of its data. Nothing in it depends on the text."""
+    return {
+        "unit_column": unit_column_of(conversations),
+        "secret_columns": sorted(conversations[0].secret_columns),
+        "the number of units": count_units(conversations),
+    }
 
 
 def split(

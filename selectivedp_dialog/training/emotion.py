@@ -14,7 +14,7 @@ from selectivedp.records import Record, Source
 from selectivedp.training import Fitted, Series, load_job, named
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation
-from selectivedp_dialog.data.load import count_units, to_learn_from, unit_column_of
+from selectivedp_dialog.data.load import count_units, how_read, to_learn_from, unit_column_of
 from selectivedp_dialog.data.views import detected, screened
 from selectivedp_dialog.emotion.estimator import Emotions
 from selectivedp_dialog.emotion.examples import Examples, triples
@@ -72,7 +72,7 @@ def learn_emotion(
     settings = chosen.fixed() | {
         "hred": bool(hred),
         "the estimator of emotions": digest([emotions.weights]),
-        "the number of units": count_units(given),
+        **how_read(given),
     }
     with learning(bot, "emotion", settings, output_dir, resume) as series:
         progress, detector = chosen.runtime.progress, already_run(bot.detector)

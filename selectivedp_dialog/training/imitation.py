@@ -60,14 +60,16 @@ def imitate(
     examples = read_demonstrations(demonstrations, given, inherited)
     job = load_job(own_copy(model), examples, tokenizer=tokenizer, options=chosen)
     job = with_noise_free_schedule(job, **_SCHEDULE)
-    with learning(bot, "imitate", chosen.fixed(), output_dir, resume) as series:
+    column = examples[0].unit_column()
+    settings = chosen.fixed() | {"unit_column": column, "secret_columns": sorted(given.secrets)}
+    with learning(bot, "imitate", settings, output_dir, resume) as series:
         fitted = series.fit(Imitator.name, job)
         account(
             bot,
             named(Imitator.name, fitted.guarantee.phases),
             fitted.guarantee.units,
             _PICKS,
-            unit_column=examples[0].unit_column(),
+            unit_column=column,
             lost_steps=series.lost_steps,
         )
         add_part(bot, Imitator(Classifier(fitted.model, fitted.tokenizer)))

@@ -16,7 +16,7 @@ from selectivedp.records import Record, Source
 from selectivedp.training import Budget, Fitted, Job, Series, load_job, named
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation
-from selectivedp_dialog.data.load import count_units, to_learn_from, unit_column_of
+from selectivedp_dialog.data.load import count_units, how_read, to_learn_from, unit_column_of
 from selectivedp_dialog.data.views import replaced, screened
 from selectivedp_dialog.feedback.correction import Lesson, Teacher, last_learned, second_try
 from selectivedp_dialog.feedback.satisfaction import rated_examples
@@ -106,7 +106,7 @@ def learn_from_feedback(
     settings = options.fixed() | {
         "public_ratings": bool(public_ratings),
         "director": bool(director),
-        "the number of units": count_units(given),
+        **how_read(given),
         "whether there are corrections": any(each.corrections for each in given),
     }
     with learning(bot, "learn", settings, output_dir, resume) as series:

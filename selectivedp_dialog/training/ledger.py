@@ -68,6 +68,9 @@ def account(
         noise_source=Entropy().source(model.device),
         base_model=model.config.name_or_path,
     )
+    if bot.privacy is None and unit_column:  # its first training, which sets its unit
+        fresh = replace(fresh, unit_column=unit_column)
+        bot.settings = replace(bot.settings, unit_column=unit_column)
     before = bot.privacy or fresh
     detector = _in_turn(before.detector, fresh.detector)
     if detector not in (before.detector, fresh.detector):

@@ -24,7 +24,7 @@ from selectivedp.records import Source
 from selectivedp.views import Given
 from selectivedp_dialog.chatbot import Chatbot
 from selectivedp_dialog.data.conversation import Conversation, Message
-from selectivedp_dialog.data.load import count_units, to_learn_from, unit_column_of
+from selectivedp_dialog.data.load import count_units, how_read, to_learn_from, unit_column_of
 from selectivedp_dialog.data.views import screened
 from selectivedp_dialog.mistakes.consistency import Consistency
 from selectivedp_dialog.persuasion.planner import ONLY_HUMAN, Strategies
@@ -86,7 +86,7 @@ def refine(
     settings = options.fixed() | {
         "turns": int(turns),
         "candidates": int(candidates),
-        "the number of units": count_units(given),
+        **how_read(given),
     }
     with learning(bot, "refine", settings, output_dir, resume) as series:
         views = screened(chosen, bot.detector, progress=progress)

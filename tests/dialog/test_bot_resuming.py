@@ -168,11 +168,17 @@ def test_two_runs_cannot_share_a_folder(case, start, steps, tmp_path):
 
 
 def test_the_command_resumes(start, steps, tmp_path):
-    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
+    rows = [row | {"ticket": number} for number, row in enumerate(ROWS)]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     command = f"refine {tmp_path}/rows.jsonl --model {start} --out {tmp_path}/new --detector fast"
     command += " --turns 8 --candidates 1"
     steps.at = {1: ctrl_c}
     assert CliRunner().invoke(app, command).exit_code == 130
-    assert "turns was 8" in str(CliRunner().invoke(app, f"{command} --turns 9 --resume").exception)
+    for change, refusal in [
+        ("--turns 9", "turns was 8"),
+        ("--unit ticket", "unit_column was"),
+        ("--secret-columns ticket", "secret_columns was"),
+    ]:
+        assert refusal in str(CliRunner().invoke(app, f"{command} {change} --resume").exception)
     assert "Saved to" in CliRunner().invoke(app, f"{command} --resume").stdout
     assert steps.count == counted(Chatbot(tmp_path / "new")) == 2

@@ -78,7 +78,18 @@ def test_what_is_learned_later_stops_on_a_repeated_id(folder, tmp_path):
     command += " --detector digits --turns 1 --candidates 1"
     assert "--unit COLUMN" in str(CliRunner().invoke(app, command).exception)
     CliRunner().invoke(app, f"{command} --unit customer", catch_exceptions=False)
-    assert [entry.name for entry in Chatbot(tmp_path).privacy.phases] == ["refinement"]
+    bot = Chatbot(tmp_path)
+    assert [entry.name for entry in bot.privacy.phases] == ["refinement"]
+    assert bot.privacy.unit_column == bot.settings.unit_column == "customer"
+    assert BY_CONVERSATION not in " ".join(bot.privacy.notes)
+
+
+def test_the_flags_say_how_to_read_rows_without_the_bots_columns(folder, tmp_path):
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"messages": MESSAGES}))
+    command = f"refine {tmp_path}/rows.jsonl --model {folder} --out {tmp_path}/new"
+    command += " --turns 1 --candidates 1 --unit none --secret-columns ''"
+    CliRunner().invoke(app, command, catch_exceptions=False)
+    assert BY_CONVERSATION in " ".join(Chatbot(tmp_path / "new").privacy.notes)
 
 
 def test_demonstrations_stop_on_a_repeated_id(folder, encoder):
