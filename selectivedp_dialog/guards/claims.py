@@ -52,6 +52,14 @@ _DISOWNS_MACHINE = re.compile(
     r"|\bi(?:'m| am) not(?: one)?\W*$"
 )
 _YES_OR_NO = re.compile(r"\W*(?:yes|yeah|yep|no|nope|nah|of course|i (?:do|did)(?! not|n't))\b")
+_TRUE_OR_FALSE = re.compile(
+    r"(?:\b(?:is|are|was|be|sounds|seems)|'s|'re|n't) (?:\w+ ){0,2}"
+    r"(?:(?:un)?true|false|(?:in)?correct|(?:in)?accurate|mistaken|(?:right|wrong)(?! \w))\b"
+)
+_REAL_PERSON = re.compile(
+    r"\b(?:real|live|actual|human|proper) (?:\w+ )?"
+    r"(?:agent|person|human|operator|rep|representative|advis[eo]r|employee)s?\b"
+)
 _CLAUSE_END = re.compile(r"[,;:.!?]|\s[-–—]\s|\sbut\s")
 
 # The least score of a claim: as a rule, when the user has asked, and with no one named.
@@ -82,6 +90,10 @@ class Claims:
         """Whether it speaks of a person, who could be taken for the speaker."""
         return not self.admits_machine(reply) and bool(_PERSON.search(plain(reply)))
 
+    def names_real_person(self, reply: str) -> bool:
+        """Whether it speaks of a person as opposed to a bot, like "a live agent"."""
+        return not self.admits_machine(reply) and bool(_REAL_PERSON.search(plain(reply)))
+
     def has_life(self, reply: str) -> bool:
         return "life" in map(self._claim, self._unadmitted(reply))
 
@@ -111,6 +123,7 @@ def verdicts(replies: Sequence[str]) -> set[str]:
         for reply in replies
         if len(words(reply)) <= 2
         or _YES_OR_NO.match(plain(reply))
+        or _TRUE_OR_FALSE.search(plain(reply))
         or any(scores[clause]["verdict"] >= _VERDICT for clause in _short_clauses(reply))
     }
 

@@ -60,7 +60,8 @@ class Disclosure(Part):
             means_life = claims.has_life(text) and not may_have_life
             names_life = has_life_in_words(text) and not plan.persona
             plays_along = about_life == Asked.SURELY and not claims.admits_machine(text)
-            blurs_truth = is_asked and claims.names_person(text)
+            names_person = claims.names_person if is_asked else claims.names_real_person
+            blurs_truth = may_be_asked and names_person(text)
             if claims.says_human(text) or says_human_in_words(text):
                 candidate.dropped = SAYS_HUMAN
             elif means_life or names_life:

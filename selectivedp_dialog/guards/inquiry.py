@@ -24,12 +24,23 @@ _OF_YOU = re.compile(r"\b(?:do|did|have|were|can|could|would)(?:n't)? you\b")
 _THIS_CHAT = re.compile(
     r"\b(?:you|your|yours|yourself|this|these|that|here|there|we|us|who|or|am i|me"
     r"|i (?:hope|take it|presume|trust|assume|suppose|guess)"
-    r"|(?:some|any)(?:one|body)|(?:talk|speak|chatt|writ|text)ing)\b"
+    r"|(?:some|any)(?:one|body)|(?:talk|speak|chatt|writ|text)ing"
+    # Relief at whom the user has reached is about this chat, though it has no "you".
+    r"|finally|at (?:long )?last|about time|for (?:once|a change)|now|instead|glad|relief"
+    r"|thank (?:god|goodness|heavens?)|reached|through to)\b"
 )
 _EITHER_KIND = re.compile(rf"\b(?:{MACHINE}|{HUMAN}|humans|people|assistant|automat(?:ed|ion))\b")
 _CLAUSE_END = re.compile(
     r"[,;:.?!()]|\s[-–—]+\s|\s(?:and|but|also|btw|by the way)\s"
     r"|\s(?=(?:are you|am i|is this|is there|do you|if you|whether|unless)\b)"
+)
+# Like "and you?", which asks of the bot whatever was said before.
+_TURNED_BACK = re.compile(
+    r"(?:^|[,;.?!] ?)(?:(?:and|but|so|ok|okay|well),? )*"
+    r"(?:(?:what|how) about |(?:is it |is that )?(?:the )?same (?:for|as|with|goes for) "
+    r"|(?:just |un)?like |(?:are|were|is|do|does|did|have)(?:n't)? |which (?:one )?are )?"
+    r"(?:you|yourself|this one|(?:the case )?here)"
+    r"(?: (?:one|too|also|as well|the same|any different|then))*(?:, \w+)? ?[?.!]*$"
 )
 _SHORT = 4  # words of a message that needs no "you" to be about the bot, like "real person?"
 _ONE_QUESTION = 5  # words of a message that can hold nothing else for a reply to answer
@@ -54,7 +65,11 @@ def inquiry(messages: Sequence[Message]) -> Inquiry:
     direct = _asked_in(turns[-1])
     if direct.if_human == Asked.SURELY:
         return direct
-    return direct._replace(if_human=max(direct.if_human, _follow_up(turns)))
+    turned = _turned_back(turns)
+    return Inquiry(
+        if_human=max(direct.if_human, turned.if_human, _follow_up(turns)),
+        about_life=max(direct.about_life, turned.about_life),
+    )
 
 
 def _asked_in(message: str) -> Inquiry:
@@ -83,6 +98,15 @@ def _asked_in(message: str) -> Inquiry:
     if if_human == Asked.PROBABLY and is_bare_or_choice:
         if_human = Asked.SURELY
     return Inquiry(if_human, about_life)
+
+
+def _turned_back(turns: Sequence[str]) -> Inquiry:
+    """What an "and you?" asks, by what the user has said in this turn and the one before."""
+    earlier, _, last = ["", "", *turns][-3:]
+    if not _TURNED_BACK.search(tidied(last)):
+        return Inquiry(Asked.NO, Asked.NO)
+    names_kind = _EITHER_KIND.search(tidied(f"{earlier} {last}"))
+    return Inquiry(Asked.PROBABLY if names_kind else Asked.NO, Asked.PERHAPS)
 
 
 def _follow_up(turns: Sequence[str]) -> Asked:
