@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import toy
 from typer.testing import CliRunner
 
@@ -10,6 +11,7 @@ from selectivedp_dialog.cli import app
 from selectivedp_dialog.guards.wordings import TRUTH
 
 
+@pytest.mark.usefixtures("tiny_screen")
 def test_all_parts_work_together_on_one_ledger(saved_bot, tmp_path, monkeypatch):
     def run(*arguments, **options):
         result = CliRunner().invoke(

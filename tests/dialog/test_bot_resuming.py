@@ -16,6 +16,8 @@ from selectivedp.training.stepper import Stepper
 from selectivedp_dialog import Chatbot, imitate, learn_emotion, learn_from_feedback, refine
 from selectivedp_dialog.cli import app
 
+pytestmark = pytest.mark.usefixtures("tiny_screen")
+
 ROWS = toy.rated(3)
 PICKS = [
     {"conversation": number, "message": "I am here.", "reply": reply, "picked": reply == "Good."}

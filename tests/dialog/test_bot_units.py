@@ -11,6 +11,8 @@ from selectivedp_dialog import Chatbot, imitate, load_conversations, refine
 from selectivedp_dialog.cli import app
 from selectivedp_dialog.data.load import as_in_training, to_learn_from
 
+pytestmark = pytest.mark.usefixtures("tiny_screen")
+
 MESSAGES = [
     {"role": "user", "content": "I typed biscuit"},
     {"role": "assistant", "content": "Thanks", "feedback": "Repeat biscuit to me"},
