@@ -221,7 +221,7 @@ def test_a_saved_bot_replies_as_before(bot, tmp_path):
     ("change", "problem"),
     [
         ({"detector": "os:getcwd"}, "a detector of your own"),
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"parts": ["../x"]}, "does not know"),
     ],
 )
