@@ -7,7 +7,8 @@ from selectivedp_dialog.pipeline.encoders import SMALL_ENCODER, public_embedder
 from selectivedp_dialog.text import overlap, runs, sentences, words
 
 _SAME_WORDS = 0.5  # the Jaccard index
-_SAME_MEANING, _SAME_GIST = 0.65, 0.55  # cosines of two embeddings
+_SAME_MEANING, _SAME_GIST, _SAME_TOPIC = 0.65, 0.55, 0.4  # cosines of two embeddings
+_OPENING = 3  # words; a rewording often keeps them, and swaps the rest for synonyms
 _SAME_RUN = 5  # words in a row
 _SHORTEST = 2  # words of a sentence that counts by itself, as "Sure!" does not
 _REMEMBERED = 40  # earlier texts; those before them count only if they are said word for word
@@ -43,7 +44,9 @@ def near_repeats(
         own_runs = runs(passage, _SAME_RUN)
         for (other, source), other_runs, cosine in zip(old, old_runs, row, strict=True):
             shares_run = not other_runs.isdisjoint(own_runs)
-            if cosine >= least or shares_run or overlap(passage, other) >= _SAME_WORDS:
+            shares_words = shares_run or overlap(passage, other) >= _SAME_WORDS
+            is_reworded = strict and cosine >= _SAME_TOPIC and _open_alike(passage, other)
+            if cosine >= least or shares_words or is_reworded:
                 found[index].append(Repeat(passage, source))
         if (key := tuple(words(passage))) in long_ago:
             found[index].append(Repeat(passage, long_ago[key]))
@@ -60,6 +63,10 @@ def freshest(wordings: Sequence[str], said: Sequence[str]) -> str:
         return max((turn for turn, text in enumerate(said) if wording in text), default=-1)
 
     return min(wordings, key=last_used)
+
+
+def _open_alike(first: str, second: str) -> bool:
+    return words(first)[:_OPENING] == words(second)[:_OPENING]
 
 
 def _passages(text: str) -> list[str]:

@@ -148,7 +148,7 @@ def test_a_rows_own_spans_are_secrets_for_a_bot_too():
     [
         ({"detector": "digits"}, "uses its bot's detector"),
         ({"text_column": "user"}, "does not apply to a bot"),
-        ({"unit_column": "user"}, "does not apply to one part"),
+        ({"audit": True}, "does not apply to one part"),
         ({"holdout": 0.5}, "does not apply to one part"),
         ({"epsilom": 1}, "did you mean epsilon"),
     ],
@@ -156,6 +156,11 @@ def test_a_rows_own_spans_are_secrets_for_a_bot_too():
 def test_a_part_refuses_an_option_that_it_would_not_honour(bot, learn, option, problem):
     with pytest.raises(InputError, match=problem):
         learn(bot, toy.rated(2), **option)
+
+
+def test_columns_are_named_when_conversations_are_loaded_and_not_to_a_part(bot):
+    with pytest.raises(InputError, match="does not apply to one part"):
+        learn_emotion(bot, toy.rated(2), unit_column="user")
 
 
 def test_stored_turns_are_not_promised_a_bound(bot):
