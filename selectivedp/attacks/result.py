@@ -123,8 +123,8 @@ class Audit:
         for name, found in self._on_canaries().items():
             for check, each in zip(figures["canaries"][name], found, strict=True):
                 check["outcome"] = each.outcome if each else None
-        if finding := self._on_sentences():
-            figures["canaries"]["sentences"]["outcome"] = finding.outcome
+        if on_sentences := self._on_sentences():
+            figures["canaries"]["sentences"]["outcome"] = on_sentences.outcome
         return {
             "format_version": FORMAT_VERSION,
             "verdict": self.verdict,

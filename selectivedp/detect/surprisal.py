@@ -51,10 +51,10 @@ def _send(scan: Scan, bits: list[float]) -> tuple[list[int], int] | None:
 
 
 @torch.inference_mode()
-def run_scans(model: Any, scans: Iterable[Scan]) -> None:
+def run_scans(model: Any, scans: Iterable[Scan], height: int | None = None) -> None:
     """Run every scan to its end. All steps have one shape, so no row affects another's rounding."""
     decoder, waiting = Decoder(model), iter(scans)
-    rows = [_Row() for _ in range(ROWS[decoder.device.type])]
+    rows = [_Row() for _ in range(height or ROWS[decoder.device.type])]
     while True:
         for row in rows:
             row.resume(waiting)
@@ -93,7 +93,7 @@ def check_model(model: Any, tokens: list[int]) -> None:
 
     ids = torch.tensor(tokens, device=model.device)
     with contextlib.suppress(TypeError, ValueError, AttributeError, IndexError, RuntimeError):
-        run_scans(model, [scan()])
+        run_scans(model, [scan()], height=2)
         with autocast(model.device):
             logits = model(input_ids=ids[None]).logits[0, :-1].float()
         expected = cross_entropy(logits, ids[1:], reduction="none").cpu() / math.log(2)
