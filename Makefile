@@ -2,13 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint docs install
+.PHONY: demo test gpu-check lint docs install
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# It installs nothing and needs no network, so give a PYTHON that has torch for the GPU.
+gpu-check:
+	mkdir -p build
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest --numprocesses 8 --junit-xml build/gpu-tests.xml \
+		tests/device tests/engine/test_sensitivity.py
+	PYTHONPATH=".:$$PYTHONPATH" $(PYTHON) benchmarks/step_speed.py --workloads gpu-128 gpu-512 \
+		--peers plain ghost hooks --repeats 3 > build/gpu-speed.md
+	cat build/gpu-speed.md
 
 docs: $(READY)
 	$(BIN)/mkdocs build

@@ -114,7 +114,7 @@ def measure(
 def main() -> None:
     known = WORKLOADS | GPU_WORKLOADS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path, help="needed for turns and chats")
     parser.add_argument("--workloads", nargs="+", choices=known, default=list(WORKLOADS))
     parser.add_argument("--peers", nargs="*", default=["plain", "sorted", "ghost", "hooks"])
     parser.add_argument("--float32", action="store_true", help="in place of bfloat16 products")

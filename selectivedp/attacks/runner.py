@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from selectivedp.attacks.trie import Trie
-from selectivedp.engine.forward import tuned
+from selectivedp.engine.forward import attention_for_any_shape, tuned
 from selectivedp.engine.head import centred
 from selectivedp.errors import InputError
 from selectivedp.models import (
@@ -162,7 +162,7 @@ class Runner:
                 stack.callback(setattr, head, "weight", head.weight)
                 head.weight = self._centred
             mixed = autocast(self._device, self._centred is not None)
-            with tuned(self.model.eval()), torch.no_grad(), mixed:
+            with tuned(self.model.eval()), torch.no_grad(), mixed, attention_for_any_shape():
                 yield
 
 

@@ -10,7 +10,6 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
-# cuDNN attention plans anew for each shape, and every micro-batch has its own.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 SHORT_ROW = 256  # tokens
 
@@ -30,7 +29,12 @@ def swapped(owner: object, name: str, value: object) -> Iterator[None]:
 def attention_kernels(device: torch.device, dtype: torch.dtype | None, width: int) -> Context:
     """A CPU's fused bfloat16 attention is several times slower than products on short rows."""
     short = device.type == "cpu" and dtype is not None and width <= SHORT_ROW
-    return sdpa_kernel([SDPBackend.MATH] if short else _ATTENTION)
+    return sdpa_kernel([SDPBackend.MATH]) if short else attention_for_any_shape()
+
+
+def attention_for_any_shape() -> Context:
+    """All kernels but cuDNN's, which plans anew for each shape."""
+    return sdpa_kernel(_ATTENTION)
 
 
 def slow_activations(model: nn.Module) -> list[tuple[nn.Module, str]]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import Cache
 from transformers.generation.utils import ALL_CACHE_NAMES
 
+from selectivedp.engine.forward import attention_for_any_shape
 from selectivedp.models.cache import RewindableCache, add_room, copy_cache
 from selectivedp.models.devices import autocast
 from selectivedp.models.recurrent import RecurrentLM
@@ -155,7 +156,7 @@ class Decoder:
     def _run(self, inputs: dict[str, Any], logits: int) -> Output:
         """The one call of the model."""
         nothing = torch.empty(0)
-        with autocast(self.device, self._bf16):
+        with autocast(self.device, self._bf16), attention_for_any_shape():
             if logits:
                 found = self.model(
                     **inputs, logits_to_keep=logits, output_hidden_states=self._wants_hidden

@@ -1,0 +1,48 @@
+"""These tests run on a GPU where there is one, and at toy size on a CPU. They need no network."""
+
+import functools
+
+import pytest
+import tiny
+from tokenizers import pre_tokenizers
+from transformers import GPT2Tokenizer
+
+from selectivedp import JFTTrainer
+from selectivedp.models import default_device
+from selectivedp.simulate import support_chats
+
+
+@pytest.fixture(scope="session")
+def device():
+    return default_device()
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    """A token for each byte."""
+    names = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "<|endoftext|>"]
+    return GPT2Tokenizer(vocab={name: index for index, name in enumerate(names)}, merges=[])
+
+
+@pytest.fixture
+def new_model(tokenizer):
+    return functools.partial(tiny.gpt2, len(tokenizer), n_embd=64)
+
+
+@pytest.fixture
+def make_trainer(tokenizer, new_model, monkeypatch, tmp_path_factory):
+    """A short run on simulated chats. A tiny model stands in wherever distilgpt2 would screen."""
+    folder = tmp_path_factory.mktemp("screen")
+    new_model().save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    monkeypatch.setattr("selectivedp.views.public_model.SCREEN_MODEL", folder)
+    chats = [
+        {"text": chat["text"][:90], "spans": [span for span in chat["spans"] if span["end"] <= 90]}
+        for chat in support_chats(16)
+    ]
+
+    def make(model=None, data=chats, **options):
+        quick = {"detector": "supplied", "max_steps": 3, "progress": False}
+        return JFTTrainer(model or new_model(), data, tokenizer=tokenizer, **(quick | options))
+
+    return make
