@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 Sees = Literal["screened", "redacted", "original"]
 
 # Entries that the report says more of. Of earlier training it has only the ledger to go by.
+CROSS_FITTED = "cross-fitted"  # it learned each unit from a teacher that had not seen it
 LIGHT_NOISE = "light-noise"  # its noise came from `light_noise`
 SUBSET = "subset"  # it saw text that the user screened
 

@@ -74,7 +74,7 @@ class Screen:
     def __call__(self, records: Sequence[Record]) -> list[Record]:
         """The records with more spans; all their spans are then labelled SECRET."""
         encode = functools.cache(self._encode)  # for this call only, as it holds the user's words
-        records = [_with_known_kinds(record) for record in records]
+        records = [_joined(record, known_kinds(record)) for record in records]
         placed = [list(_pieces(record)) for record in records]
         masks = {
             piece: [word == _HOLE for _, word in piece.words]
@@ -114,11 +114,20 @@ def _masked_text(record: Record) -> tuple[str, Callable[[int, int], Span]]:
     return _HOLE.join(parts), lambda start, end: Span(original(start), original(end), LABEL)
 
 
-def _with_known_kinds(record: Record) -> Record:
-    """Mask numbers, letters, names and rare words, whose parts a model can find unsurprising."""
+def known_kinds(record: Record) -> Sequence[Span]:
+    """Numbers, letters, names and rare words, whose parts a model can find unsurprising."""
     text, original = _masked_text(record)
     (found,) = detect_in_windows([text], lambda windows: map(_known_kinds, windows))
-    return _joined(record, [original(start, end) for start, end, _ in found])
+    spans = [original(start, end) for start, end, _ in found]
+    return _joined(replace(record, spans=()), spans).spans
+
+
+def words_by_line(record: Record) -> Iterator[list[Span | None]]:
+    """The places of the words and signs that the screen reads, with None for each span."""
+    text, original = _masked_text(record)
+    for line in lines(text):
+        items = _ITEM.finditer(text, line.open, line.end)
+        yield [None if item[0] == _HOLE else original(*item.span()) for item in items]
 
 
 def _known_kinds(text: str) -> Iterator[Span]:
@@ -204,7 +213,7 @@ def _mask_surprising(masked: list[bool], bits: list[float], words: list[str], la
         masked[first] = True
 
 
-def _joined(record: Record, found: list[Span]) -> Record:
+def _joined(record: Record, found: Sequence[Span]) -> Record:
     """The record with these spans too, and with no two that only punctuation separates."""
     joined: list[Span] = []
     for start, end, _ in sorted([*record.spans, *found]):

@@ -1,7 +1,7 @@
 """The one place where gradients are clipped, summed, noised and divided."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -142,10 +142,45 @@ class Engine:
         Returns:
             (sum of the units' clipped gradients + noise) / `divisor`, by parameter name.
         """
-        while (totals := self._summed(units, privacy)) is None:
-            self._budget //= 2
-        sums = {name: totals[parameter] for name, parameter in self.parameters.items()}
+        rows = self._findings.call.rows
+
+        def add(step: Step, totals: Totals) -> None:
+            if privacy is None:
+                step.add_plain(rows([example for unit in units for example in unit]), totals)
+                return
+            budget = 1 if self.slow_parameters else self._budget
+            for group in micro_batches([rows(unit) for unit in units], budget, step.row_kind):
+                step.add_clipped(group, privacy.max_grad_norm, totals)
+
+        sums = self._sums(add, private=privacy is not None)
         return noised_mean(sums, divisor, privacy, self.processes)
+
+    def teacher(self, model: nn.Module) -> "Engine":
+        """An engine for a copy of the model that teaches it, and may share its frozen weights."""
+        teacher = Engine(model, bf16=self._dtype is not None, frozen=self._frozen)
+        teacher._frozen = self._frozen | set(teacher.parameters.values())
+        teacher._weights.borrow(set(self.model.parameters()), self._weights)
+        return teacher
+
+    def taught_gradient(
+        self, lessons: Mapping["Engine", Examples], divisor: float
+    ) -> dict[str, Tensor]:
+        """Compute the gradient of one step of distillation, with no clipping and no noise.
+
+        The target at each labelled position is the teacher's whole distribution there. A label
+        says only that its position counts.
+
+        Args:
+            lessons: Each teacher, from `teacher`, with the examples that it predicts.
+            divisor: The batch size.
+        """
+
+        def add(step: Step, totals: Totals) -> None:
+            for teacher, examples in lessons.items():
+                with teacher._step() as teaching:
+                    step.add_plain(self._findings.call.rows(examples), totals, teacher=teaching)
+
+        return noised_mean(self._sums(add, private=False), divisor, None, self.processes)
 
     def score(self, examples: Examples) -> Score:
         """Score the model on the examples of all processes. The result has no noise."""
@@ -171,17 +206,17 @@ class Engine:
         privacy.add_noise([states])
         return states
 
-    def _summed(self, units: Sequence[Examples], privacy: Privacy | None) -> Totals | None:
-        """The sum of the units' gradients. None if memory ran out: nothing has left, so retry."""
-        rows, totals = self._findings.call.rows, Totals()
+    def _sums(self, add: Callable[[Step, Totals], None], private: bool) -> dict[str, Tensor]:
+        """What `add` adds up, by name. If memory runs out nothing has left, so it is retried."""
+        while (totals := self._summed(add, private)) is None:
+            self._budget //= 2
+        return {name: totals[parameter] for name, parameter in self.parameters.items()}
+
+    def _summed(self, add: Callable[[Step, Totals], None], private: bool) -> Totals | None:
+        totals = Totals()
         try:
-            with self._step(private=privacy is not None) as step:
-                if privacy is None:
-                    step.add_plain(rows([example for unit in units for example in unit]), totals)
-                    return totals
-                budget = 1 if self.slow_parameters else self._budget
-                for group in micro_batches([rows(unit) for unit in units], budget, step.row_kind):
-                    step.add_clipped(group, privacy.max_grad_norm, totals)
+            with self._step(private) as step:
+                add(step, totals)
         except (RuntimeError, MemoryError) as error:
             full = isinstance(error, torch.OutOfMemoryError | MemoryError)
             if not (full or "can't allocate memory" in str(error)):

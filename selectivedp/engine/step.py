@@ -21,7 +21,7 @@ from selectivedp.engine.batching import (
 )
 from selectivedp.engine.clipping import add_clipped_pieces
 from selectivedp.engine.forward import Context, attention_kernels, checkpointed
-from selectivedp.engine.head import Head, scored
+from selectivedp.engine.head import Head, SoftTargets, scored
 from selectivedp.engine.invariance import cpu_attention_kind, unsplit_products
 from selectivedp.engine.probe import Findings
 from selectivedp.engine.rules import RULES
@@ -58,11 +58,17 @@ class Step:
         self._weights, layer = weights, findings.head
         self._head = None if layer is None else Head(layer, weights[layer.weight], findings.offset)
 
-    def add_plain(self, rows: list[Row], totals: Totals, kind: RowKind = same_kind) -> None:
-        """Add the rows' unclipped gradient."""
+    def add_plain(
+        self,
+        rows: list[Row],
+        totals: Totals,
+        kind: RowKind = same_kind,
+        teacher: "Step | None" = None,
+    ) -> None:
+        """Add the rows' unclipped gradient. A `teacher`'s predictions replace their labels."""
         for batch in passes([rows], self._budget, kind):
             pieces: Pieces = {}
-            self._backward(batch, pieces)
+            self._backward(batch, pieces, teacher.predictions(batch) if teacher else None)
             for parameter in list(pieces):
                 for piece in pieces.pop(parameter):
                     add_piece(totals[parameter], piece)
@@ -90,6 +96,10 @@ class Step:
                 output[labelled], targets[labelled]
             )
         return total
+
+    def predictions(self, batch: Pass) -> SoftTargets:
+        _, output, _ = self._forward(batch)
+        return SoftTargets(output, self._head)
 
     def final_states(self, rows: list[Row]) -> Tensor:
         """A recurrent model's whole state after each row, (rows, state size)."""
@@ -166,22 +176,25 @@ class Step:
         with checkpointed(self._checkpointing if torch.is_grad_enabled() else [], replay), tape:
             return tape, *self._call(batch.rows, dtype)
 
-    def _backward(self, batch: Pass, pieces: Pieces) -> bool:
+    def _backward(self, batch: Pass, pieces: Pieces, soft: SoftTargets | None = None) -> bool:
         """Add a pass's pieces. False if a part with no rule means that units must go singly."""
         with torch.enable_grad():
             tape, output, targets = self._forward(batch)
             if self._head is None:
-                output = _cross_entropy(output, targets)
+                output = _cross_entropy(output, targets, soft)
         if self._head is None:
             gradient = torch.ones_like(output)
         else:
-            gradient = self._head.backward(output, targets, batch.units, pieces)
+            gradient = self._head.backward(output, targets, batch.units, pieces, soft)
         rest = tape.backward(output, gradient, self._parameters, pieces)
         for parameter, summed in rest.items():
             pieces.setdefault(parameter, []).append(summed.to_dense()[None])
         return batch.units == 1 or not rest
 
 
-def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+def _cross_entropy(logits: Tensor, targets: Tensor, soft: SoftTargets | None) -> Tensor:
     logits = logits.flatten(0, 1).to(torch.promote_types(logits.dtype, torch.float32))
-    return F.cross_entropy(logits, targets.flatten(), ignore_index=IGNORED, reduction="sum")
+    if soft is None:
+        return F.cross_entropy(logits, targets.flatten(), ignore_index=IGNORED, reduction="sum")
+    [places] = (targets.flatten() != IGNORED).nonzero(as_tuple=True)
+    return F.cross_entropy(logits[places], torch.cat(list(soft.at(places))), reduction="sum")

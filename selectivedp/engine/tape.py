@@ -38,11 +38,14 @@ class Weights:
         self.dtype, self.position_biases = dtype, position_biases
         self.skipped, self.offset = skipped, offset
         self._casts: dict[Tensor, tuple[int, Tensor]] = {}
+        self._lenders: dict[Tensor, Weights] = {}
 
     def __getitem__(self, parameter: Tensor) -> Tensor:
         """The skipped weight is centred, and padded for the matrix units."""
         if self.dtype is None:
             return parameter.detach()
+        if parameter in self._lenders:
+            return self._lenders[parameter][parameter]
         if self._casts.get(parameter, (-1,))[0] != parameter._version:
             is_head = parameter is self.skipped
             cast = (
@@ -50,6 +53,10 @@ class Weights:
             )
             self._casts[parameter] = parameter._version, cast
         return self._casts[parameter][1]
+
+    def borrow(self, parameters: Collection[Tensor], lender: "Weights") -> None:
+        """Use another model's casts of the parameters that the two share."""
+        self._lenders = dict.fromkeys(parameters, lender)
 
     def end_step(self) -> None:
         self._casts = {p: cast for p, cast in self._casts.items() if not p.requires_grad}

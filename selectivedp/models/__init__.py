@@ -17,7 +17,7 @@ from selectivedp.models.loading import (
 from selectivedp.models.placement import engine_for, place
 from selectivedp.models.recurrent import CELLS, RecurrentLM, is_recurrent, read_config
 from selectivedp.models.saving import plain_model, save_model, stop_at
-from selectivedp.models.weights import cpu_copy, embedding_weights, trainable_weights
+from selectivedp.models.weights import cpu_copy, embedding_weights, sharing_copy, trainable_weights
 
 __all__ = [
     "CELLS",
@@ -49,6 +49,7 @@ __all__ = [
     "read_config",
     "save_model",
     "set_model_ledger",
+    "sharing_copy",
     "stop_at",
     "trainable_weights",
 ]

@@ -1,7 +1,7 @@
 """Picking out, checking and copying a model's weights."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -32,6 +32,16 @@ def first_non_finite(weights: Mapping[str, Tensor]) -> str | None:
         if weight.numel() and not all(end.isfinite() for end in weight.detach().aminmax()):
             return name
     return None
+
+
+def sharing_copy(model: Any, own: Iterable[Tensor]) -> Any:
+    """A copy of a model that has its `own` weights copied, and shares all the others."""
+    copied = set(own)
+    model = copy.deepcopy(model, {id(p): p for p in model.parameters() if p not in copied})
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.RNNBase) and layer.weight_hh_l0.requires_grad:
+            layer.flatten_parameters()  # cuDNN wants them in one block
+    return model
 
 
 def cpu_copy(model: Any) -> Any:

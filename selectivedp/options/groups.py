@@ -25,7 +25,7 @@ from selectivedp.options.fields import (
 )
 
 Task = Literal["causal", "chat", "classification", "seq2seq"]
-FirstPhase = Literal["screened", "light-noise", "plain", "subset"]
+FirstPhase = Literal["cross-fitted", "screened", "light-noise", "plain", "subset"]
 Replacement = Literal["auto", "fills", "fakes", "masks"]
 OptimizerName = Literal["adamw", "adafactor", "adagrad", "rmsprop", "sgd"]
 
@@ -86,7 +86,7 @@ class PrivacyOptions(Group):
     method: Any = option("jft", "jft, selective-dpsgd, crt, dpsgd, redacted or none.")
     epsilon: Number = option(3.0, "The target for the figure `detected`.", metavar="E")
     delta: Number | None = option(None, "1e-6, and less past 100,000 units.", metavar="D")
-    first_phase: FirstPhase | None = option(None, "How redacted text is learned; screened.")
+    first_phase: FirstPhase | None = option(None, "How redacted text is learned; cross-fitted.")
     replacement: Replacement = option("auto", "What stands in for a secret in the first phase.")
     missed_epsilon: Number | None = option(None, "A target for `missed`.", metavar="E")
     missed_amplified_epsilon: Number | None = option(

@@ -1,5 +1,6 @@
 """Training methods. Each is a recipe: one file that returns phases."""
 
+from selectivedp.recipes.cross_fitting import CROSS_FITTING
 from selectivedp.recipes.losses import (
     BatchLoss,
     CrossEntropy,
@@ -9,10 +10,11 @@ from selectivedp.recipes.losses import (
     UnitLoss,
 )
 from selectivedp.recipes.noise import Allowance, for_epsilon, for_missed_secrets, light
-from selectivedp.recipes.phase import Phase, Recipe, Releases, Schedule
+from selectivedp.recipes.phase import Phase, Recipe, Releases, Schedule, Teachers
 from selectivedp.recipes.table import RECIPES, recipe_for
 
 __all__ = [
+    "CROSS_FITTING",
     "RECIPES",
     "Allowance",
     "BatchLoss",
@@ -23,6 +25,7 @@ __all__ = [
     "Recipe",
     "Releases",
     "Schedule",
+    "Teachers",
     "Trainee",
     "UnitLoss",
     "for_epsilon",

@@ -44,6 +44,18 @@ class Releases:
 
 
 @dataclass(frozen=True)
+class Teachers:
+    """Two copies of the model, each trained on half of a phase's units before its first step.
+
+    They follow the phase's schedule, and then `pretrained_share` of their starting weights is mixed
+    back in: by default as much as when a model learns the view directly. The phase's loss gets
+    them with its view, as `Taught`.
+    """
+
+    pretrained_share: float | None = None
+
+
+@dataclass(frozen=True)
 class Phase:
     """One way of learning from the units, and one entry in the ledger.
 
@@ -61,6 +73,7 @@ class Phase:
     loss: Loss = field(default_factory=CrossEntropy)
     schedule: Schedule = field(default_factory=Schedule)
     releases: Releases | None = None
+    teachers: Teachers | None = None
 
 
 @dataclass(frozen=True)

@@ -38,11 +38,13 @@ def _phases(options: PrivacyOptions, model: ModelFacts) -> list[Phase]:
             "selective-dpsgd trains a recurrent language model, such as lstm or gru; "
             "use the method jft for anything else"
         )
-    public = replace(first_phase(options), schedule=_PUBLIC_SCHEDULE)
+    # Teachers would each need released states of their own.
+    first = first_phase(options, "screened" if options.state == "noised" else "cross-fitted")
+    public = replace(first, schedule=_PUBLIC_SCHEDULE)
     screened = public.view.sees == "screened"
     private: View
     if options.state == "noised":
-        if public.noise is not None or options.first_phase == "subset":
+        if public.noise is not None or options.first_phase in ("subset", "cross-fitted"):
             raise InputError("a noised state needs the first phase screened or plain")
         public = replace(public, view=Segmented(screened), loss=_PublicSegments(), releases=_STATES)
         private = Segmented(screened, targets=secrets_and_next)

@@ -8,7 +8,7 @@ import textwrap
 from typing import NamedTuple
 
 from selectivedp.accounting import Guarantee, round_up
-from selectivedp.accounting.ledger import LIGHT_NOISE, SUBSET
+from selectivedp.accounting.ledger import CROSS_FITTED, LIGHT_NOISE, SUBSET
 from selectivedp.accounting.misses import ASSUMED_TOKEN_RATE
 
 _WEAK_EPSILON = 10
@@ -139,7 +139,9 @@ def _unprotected(report: Guarantee) -> str:
         return f"The number of units, and facts that many units share.{names}"
     return (
         "The text around secrets, where each secret stands and its kind, which secrets in a unit "
-        'are equal, who is in the data, and facts that no detector marks ("I was fired").'
+        'are equal, who is in the data, and facts that no detector marks ("I was fired"). '
+        "The detector reads a secret to find it, so a value can change its own mask's edges or "
+        "kind, or cause a word of the same spelling to be masked."
     ) + (" Each record's class label." if labels else "")
 
 
@@ -149,8 +151,7 @@ def _missed(report: Guarantee) -> str:
         return ""
     if missed is None and all(p.noise_multiplier or p.sees == "screened" for p in report.phases):
         return (
-            "No epsilon holds for them. The steps without noise saw only screened text, so such a "
-            "secret is at risk if it got past the screen too. For a formal bound, train with a "
+            f"No epsilon holds for them. {_without_noise(report)} For a formal bound, train with a "
             "target for missed secrets."
         )
     if missed is None:
@@ -167,6 +168,25 @@ def _missed(report: Guarantee) -> str:
             "(missed_amplified); real detectors miss some values every time."
         )
     return text
+
+
+def _without_noise(report: Guarantee) -> str:
+    """How the steps without noise, which saw only screened text, learned it."""
+    names = [phase.name for phase in report.phases if phase.steps and not phase.noise_multiplier]
+    direct = [name for name in dict.fromkeys(names) if name.rpartition(": ")[2] != CROSS_FITTED]
+    sentences = []
+    if len(direct) < len(set(names)):
+        sentences.append(
+            "The cross-fitted steps learned each unit only from a teacher that never saw it, after "
+            "a screen hid identifiers, rare words and unusual wording that a few units share. That "
+            "protection is measured and not proved. Wording that many units share is learned."
+        )
+    if direct:
+        sentences.append(
+            f"Some steps without noise learned screened text directly ({', '.join(direct)}), so a "
+            "secret that reads as ordinary language, and got past the screen, can be memorised."
+        )
+    return " ".join(sentences)
 
 
 def _miss_rate(report: Guarantee) -> str:

@@ -30,6 +30,7 @@ from selectivedp.training.tasks import columns_for
 RECIPES: dict[str, dict[str, Any]] = {
     "none": {"method": "none"},
     "jft": {},
+    "jft-screened": {"first_phase": "screened"},
     "jft-light-noise": {"first_phase": "light-noise"},
     "jft-plain": {"first_phase": "plain"},
     "jft-fills": {"first_phase": "plain", "replacement": "fills"},

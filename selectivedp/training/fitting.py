@@ -1,6 +1,6 @@
 """Running a plan on a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,15 +16,13 @@ from selectivedp.options import Options
 from selectivedp.processes import Processes
 from selectivedp.progress import progress_bar
 from selectivedp.recipes import Phase, Recipe
-from selectivedp.training.checkpoint import Checkpoints
 from selectivedp.training.job import Job, readied
-from selectivedp.training.ledger_store import LedgerStore
 from selectivedp.training.listeners import HeldOutQuality, Listener, default_eval_steps
-from selectivedp.training.loop import Loop
-from selectivedp.training.planning import Plan, PlannedPhase, make_plan
+from selectivedp.training.loop import new_loop
+from selectivedp.training.planning import make_plan
 from selectivedp.training.preparation import Prepared, guarantee_of, prepare, score
 from selectivedp.training.run_folder import Claim
-from selectivedp.views import Batches, Given
+from selectivedp.views import Given
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +66,7 @@ def fit(
     claim = claim or job.processes.gather(Claim())[0]
     prepared = prepared or prepare(job, claim)
     plan, model, unseen = prepared.plan, job.model, prepared.unseen
-    loop = _loop(
+    loop = new_loop(
         plan,
         prepared.batches,
         model,
@@ -144,7 +142,7 @@ def fit_phase(
     for weight in trained.values():
         processes.copy_(weight.data)
     mixed = trained.values() if phase.schedule.pretrained_share else ()
-    loop = _loop(
+    loop = new_loop(
         plan,
         {0: phase.view},
         model.eval(),
@@ -158,31 +156,6 @@ def fit_phase(
     loop.run()
     _check_finite(trained)
     return plan.steps - loop.checkpoints.steps
-
-
-def _loop(
-    plan: Plan,
-    batches: Mapping[int, Batches],
-    model: Any,
-    *,
-    weights: dict[str, Tensor],
-    weights_of: Callable[[PlannedPhase], dict[str, Tensor]],
-    start: list[Tensor],
-    claim: Claim,
-    options: Options,
-    processes: Processes,
-) -> Loop:
-    """The loop, with the ledger and the `weights` as the claimed folder has them."""
-    leads, runtime = processes.leads, options.runtime
-    folder = claim.folder if leads else None
-    store = LedgerStore(model, plan.earlier, plan.mechanisms, claim.resumed, folder)
-    checkpoints = Checkpoints(weights, start, claim.checkpoint, runtime.save_steps, leads)
-    if claim.resumed:
-        checkpoints.restore()
-    if checkpoints.steps > sum(map(store.reserved, range(len(plan.mechanisms)))):
-        raise InputError("cannot resume: the checkpoint has had more steps than the ledger")
-    progress = partial(progress_bar, show=runtime.progress and leads)
-    return Loop(plan, batches, model, weights_of, store, checkpoints, options, processes, progress)
 
 
 def _check_finite(weights: Mapping[str, Tensor]) -> None:

@@ -2,22 +2,24 @@
 
 import heapq
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import astuple, dataclass, field
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
-from selectivedp.errors import SelectiveDPError
+from selectivedp.errors import InputError, SelectiveDPError
 from selectivedp.options import Options
 from selectivedp.processes import Processes
-from selectivedp.progress import Progress
+from selectivedp.progress import Progress, progress_bar
 from selectivedp.training.checkpoint import Checkpoints
 from selectivedp.training.interrupts import Interrupts
 from selectivedp.training.ledger_store import LedgerStore
 from selectivedp.training.listeners import Listener, Position, Requests
 from selectivedp.training.planning import Plan, PlannedPhase, entries_of
+from selectivedp.training.run_folder import Claim
 from selectivedp.training.stepper import Stepper
 from selectivedp.views import Batches
 
@@ -36,7 +38,7 @@ class Loop:
     """
 
     plan: Plan
-    batches: Mapping[int, Batches]
+    batches: dict[int, Batches]
     model: Any
     weights_of: Callable[[PlannedPhase], dict[str, Tensor]]
     store: LedgerStore
@@ -76,7 +78,8 @@ class Loop:
         self.checkpoints.begin_stage({entry: each.optimizer for entry, each in steppers.items()})
         names = " and ".join(each.phase.mechanism.name for each in steppers.values())
         total = sum(each.phase.mechanism.steps for each in steppers.values())
-        with self.progress(f"Training {number + 1} of {len(stages)}, {names}") as show:
+        place = f" {number + 1} of {len(stages)}" if len(stages) > 1 else ""
+        with self.progress(f"Training{place}, {names}") as show:
             for due in heapq.merge(*(each.remaining() for each in steppers.values())):
                 self._stop_if_interrupted()
                 self._take_step(steppers[due.entry], due.step)
@@ -134,6 +137,8 @@ class Loop:
             if number == 0:
                 self.checkpoints.mix_in_start(self.plan.phases[0].pretrained_share)
             self.checkpoints.end_stage()
+        for index in self.plan.stages[number]:
+            del self.batches[index]  # with any teachers
 
     def _stop_if_interrupted(self) -> None:
         """All processes stop at the same step, whichever got the signal."""
@@ -168,3 +173,28 @@ class Loop:
             epochs=sum(each.steps * each.sample_rate for each in planned),
             learning_rate=self._learning_rate,
         )
+
+
+def new_loop(
+    plan: Plan,
+    batches: dict[int, Batches],
+    model: Any,
+    *,
+    weights: dict[str, Tensor],
+    weights_of: Callable[[PlannedPhase], dict[str, Tensor]],
+    start: list[Tensor],
+    claim: Claim,
+    options: Options,
+    processes: Processes,
+) -> Loop:
+    """The loop, with the ledger and the `weights` as the claimed folder has them."""
+    leads, runtime = processes.leads, options.runtime
+    folder = claim.folder if leads else None
+    store = LedgerStore(model, plan.earlier, plan.mechanisms, claim.resumed, folder)
+    checkpoints = Checkpoints(weights, start, claim.checkpoint, runtime.save_steps, leads)
+    if claim.resumed:
+        checkpoints.restore()
+    if checkpoints.steps > sum(map(store.reserved, range(len(plan.mechanisms)))):
+        raise InputError("cannot resume: the checkpoint has had more steps than the ledger")
+    progress = partial(progress_bar, show=runtime.progress and leads)
+    return Loop(plan, batches, model, weights_of, store, checkpoints, options, processes, progress)

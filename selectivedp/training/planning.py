@@ -17,7 +17,7 @@ from selectivedp.accounting import (
 from selectivedp.errors import InputError
 from selectivedp.models import ModelFacts
 from selectivedp.options import Options
-from selectivedp.recipes import Allowance, Loss, Phase, for_epsilon, recipe_for
+from selectivedp.recipes import Allowance, Loss, Phase, Teachers, for_epsilon, recipe_for
 from selectivedp.training.optimizers import rate_curve
 from selectivedp.training.schedules import noise_free_defaults, noised_defaults
 from selectivedp.views import View
@@ -43,6 +43,7 @@ class PlannedPhase:
     pretrained_share: float
     stage: int
     window: tuple[float, float]
+    teachers: Teachers | None = None
     releases: Mechanism | None = None
     releases_per_visit: int = 0
 
@@ -140,6 +141,8 @@ def _scheduled(
 ) -> PlannedPhase:
     """The phase at `index`, with no noise yet."""
     phase = phases[index]
+    if phase.teachers and (phase.noise is not None or phase.releases):
+        raise InputError(f"the phase {phase.name} has teachers, so no noise can protect it")
     if phase.noise is None:
         usual = noise_free_defaults(model, units, sees_replacements=phase.view.sees != "original")
     elif phase.loss.over_units:
@@ -159,6 +162,9 @@ def _scheduled(
         given = (users, getattr(phase.schedule, name))
         return next((value for value in given if value is not None), default)
 
+    teachers = phase.teachers
+    if teachers and teachers.pretrained_share is None:
+        teachers = replace(teachers, pretrained_share=usual.pretrained_share)
     batch_size = min(round(setting("batch_size", usual.batch_size)), units)
     uncapped = math.ceil(setting("num_train_epochs", usual.num_train_epochs) * units / batch_size)
     steps = min(uncapped, options.schedule.max_steps or uncapped)
@@ -174,6 +180,7 @@ def _scheduled(
         pretrained_share=setting("pretrained_share", usual.pretrained_share) if index == 0 else 0.0,
         stage=sum(not each.schedule.alternates for each in phases[1 : index + 1]),
         window=phase.schedule.window,
+        teachers=teachers,
     )
 
 

@@ -23,10 +23,12 @@ from selectivedp.training.detection import (
 )
 from selectivedp.training.evaluation import measure
 from selectivedp.training.job import Job
+from selectivedp.training.migration import as_begun
 from selectivedp.training.planning import Plan
 from selectivedp.training.repeats import tell_of_secrets
 from selectivedp.training.run_folder import Claim
 from selectivedp.training.stepper import reach_of
+from selectivedp.training.teachers import with_teachers
 from selectivedp.views import Batches, Material
 
 
@@ -52,7 +54,8 @@ class Prepared:
 
 
 def prepare(job: Job, claim: Claim) -> Prepared:
-    """Detect, plant canaries, plan, make each phase's view, and score the untrained model."""
+    """Detect, plant canaries, plan, make each phase's view and teachers, and score the model."""
+    job = as_begun(job, claim)
     units = detected(job, job.corpus.train)
     tell_of_secrets(job, units)
     misses = misses_of(job, units)
@@ -61,11 +64,18 @@ def prepare(job: Job, claim: Claim) -> Prepared:
 
     material, seed = material_of(job, units), job.options.schedule.seed
     stages_done = finished_stages(claim.checkpoint) if claim.resumed else 0
-    batches = {
-        index: phase.view.prepare(material, reach_of(phase, seed))
+    reaches = {
+        index: reach_of(phase, seed)
         for index, phase in enumerate(plan.phases)
         if phase.stage >= stages_done
     }
+    batches = {
+        index: plan.phases[index].view.prepare(material, reaches[index]) for index in reaches
+    }
+    del material  # with the model that screens
+    for index, reach in reaches.items():
+        if plan.phases[index].teachers:
+            batches[index] = with_teachers(job, claim, plan, index, batches[index], reach)
     mixed = trainable_weights(job.model).values() if plan.phases[0].pretrained_share else ()
     unseen = for_scoring(job, job.corpus.unseen)
     return Prepared(

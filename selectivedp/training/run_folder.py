@@ -6,7 +6,7 @@ import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +25,12 @@ from selectivedp.versioned import read_json, write_json
 
 FORMAT_VERSION = 2
 UNFINISHED = "unfinished-run"
-_SETTINGS, _CHECKPOINT = "run.json", "checkpoint.safetensors"
+_SETTINGS, _CHECKPOINT, _TEACHERS = "run.json", "checkpoint.safetensors", "teachers"
 
 
 @dataclass(frozen=True)
 class Claim:
-    """A run's hold on its folder. `resumed` is the ledger of the try that it continues.
+    """A run's hold on its folder. `resumed` is the ledger of an earlier try that took steps.
 
     `canary_layout` says how that try planted its canaries, which must come out the same.
     """
@@ -39,10 +39,15 @@ class Claim:
     canary_seed: int = field(default_factory=lambda: secrets.randbits(63))
     canary_layout: int = LAYOUT
     resumed: Ledger | None = None
+    format_version: int = FORMAT_VERSION
 
     @property
     def checkpoint(self) -> Path | None:
         return self.folder and self.folder / UNFINISHED / _CHECKPOINT
+
+    @property
+    def teachers(self) -> Path | None:
+        return self.folder and self.folder / UNFINISHED / _TEACHERS
 
 
 def is_finished(folder: Path) -> bool:
@@ -102,20 +107,23 @@ def claimed(
             remove_drafts(unfinished)
         processes.gather(None)  # no process reads before the leader has the lock
         before = read_ledger(folder)
-        claim = _continued(folder, before, settings, resume) or fresh
+        continued = _continued(folder, before, settings, resume)
+        claim = continued or fresh
         if len(set(processes.gather(claim.resumed and claim.resumed.entries))) > 1:
             raise InputError(f"to resume, every process must be able to read {folder}")
         is_over = False
         try:
-            if processes.leads and claim.resumed is None:
+            if processes.leads and continued is None:
                 _require_free(folder, before, replaces)
+                shutil.rmtree(unfinished / _TEACHERS, ignore_errors=True)  # they have no weights
                 facts = {"settings": settings, "steps_before": _steps(before)}
                 facts |= {"canary_seed": claim.canary_seed, "canary_layout": claim.canary_layout}
                 write_json(unfinished / _SETTINGS, FORMAT_VERSION, facts)
             yield claim
             is_over = not keeps_checkpoint
         finally:
-            untouched = claim.resumed is None and _steps(read_ledger(folder)) == _steps(before)
+            has_stepped = _steps(read_ledger(folder)) != _steps(before) or _has_teachers(folder)
+            untouched = continued is None and not has_stepped
             if processes.leads and (is_over or untouched):
                 release(unfinished, lock)
 
@@ -141,20 +149,25 @@ def check_repeated(earlier: Mapping[str, Any], settings: Mapping[str, Any]) -> N
 def _continued(
     folder: Path, ledger: Ledger | None, settings: Mapping[str, Any], resume: bool
 ) -> Claim | None:
-    """The interrupted run's claim; None if there is none, or it had reserved no step."""
+    """The interrupted run's claim; None if there is none, or nothing had been trained."""
     path = folder / UNFINISHED / _SETTINGS
-    if ledger is None or not path.exists():
-        if (path.parent / _CHECKPOINT).exists():
-            raise InputError(f"cannot resume: {folder} has a checkpoint, but no ledger or settings")
+    if (ledger is None or not path.exists()) and (path.parent / _CHECKPOINT).exists():
+        raise InputError(f"cannot resume: {folder} has a checkpoint, but no ledger or settings")
+    if not path.exists() or (ledger is None and not _has_teachers(folder)):
         return None
     saved = read_json(path, FORMAT_VERSION, oldest=1)
     try:
         earlier, steps_before = dict(saved["settings"]), saved["steps_before"]
-        claim = Claim(folder, saved["canary_seed"], saved.get("canary_layout", 1), ledger)
+        version, layout = (
+            (FORMAT_VERSION, saved["canary_layout"]) if "canary_layout" in saved else (1, 1)
+        )
+        claim = Claim(folder, saved["canary_seed"], layout, ledger, version)
     except (KeyError, TypeError):
         raise InputError(f"{path} is damaged") from None
     if _steps(ledger) == steps_before:
-        return None
+        if not _has_teachers(folder):
+            return None
+        claim = replace(claim, resumed=None)
     if not resume:
         raise InputError(
             f"{folder} holds an unfinished run; continue it with --resume "
@@ -198,6 +211,10 @@ def release(unfinished: Path, lock: ExitStack) -> None:
 
 def _in_use(folder: Path) -> InputError:
     return InputError(f"{folder} is already in use, by a finished run; choose another output")
+
+
+def _has_teachers(folder: Path) -> bool:
+    return any((folder / UNFINISHED / _TEACHERS).glob(f"*/{UNFINISHED}/{_CHECKPOINT}"))
 
 
 def _steps(ledger: Ledger | None) -> int:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from selectivedp.detect.recurring import relaxed
 from selectivedp.encoding import BaseEncoder, Encoder, Targets
 from selectivedp.processes import Processes
 from selectivedp.progress import Progress
-from selectivedp.records import Computed, Unit
+from selectivedp.records import Computed, Unit, stored
 from selectivedp.redact import Fakes, Masks, Replacer
 from selectivedp.views.batches import Encoded
 from selectivedp.views.public_model import PublicModel
@@ -89,6 +90,11 @@ class Material:
     def screened(self, redacted: Sequence[Unit]) -> Sequence[Unit]:
         """Redacted units, with more spans over whatever else may be a secret."""
         return self._each("Screening", redacted, lambda block, _: self._public.screen(block))
+
+    def relaxed(self, redacted: Sequence[Unit]) -> Sequence[Unit]:
+        """Redacted units, with more spans over identifiers, rare words and what recurs in a few."""
+        redacted = stored(redacted)
+        return stored(relaxed(redacted, self.screened(redacted), self.allowed))
 
     @cached_property
     def all_screened(self) -> Sequence[Unit]:

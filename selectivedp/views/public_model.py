@@ -73,7 +73,7 @@ def screened_records(
     with progress_bar("Screening", progress) as show:
         policy = with_screen(detector)
         marked = detect_records(records, policy, lambda done: show(done, len(records)))
-    units = [redact_unit([record], Masks(), random.Random(0)) for record in marked]
+    units: list[Unit] = [redact_unit([record], Masks(), random.Random(0)) for record in marked]
     if not masks:
         model, tokenizer = load_model(SCREEN_MODEL)
         fill = ModelFill(for_inference(model), Encoder(tokenizer, max_length_of(model)))

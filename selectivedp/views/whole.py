@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from selectivedp.encoding import ClassEncoder, Targets
+from selectivedp.errors import InputError
 from selectivedp.records import Computed, Unit
 from selectivedp.redact import masked_share
 from selectivedp.views.base import View
@@ -36,12 +37,22 @@ class Redacted(View):
 
 
 class Screened(View):
-    """Redacted text in which whatever else may be a secret is replaced too."""
+    """Redacted text in which whatever else may be a secret is replaced too.
+
+    The `relaxed` screen leaves most of what one unit alone holds, so it is for cross-fitting. It
+    counts across units, which a noised phase cannot allow.
+    """
 
     sees = "screened"
 
+    def __init__(self, relaxed: bool = False) -> None:
+        self._relaxed = relaxed
+
     def prepare(self, material: Material, reach: Reach) -> Batches:
-        screened = material.screened(reach.of(material.redacted(material.units)))
+        if self._relaxed and reach.noised:
+            raise InputError("the relaxed screen counts across units, so it suits no noised phase")
+        screen = material.relaxed if self._relaxed else material.screened
+        screened = screen(reach.of(material.redacted(material.units)))
         return material.replaced(_legible(screened, material), reach)
 
 

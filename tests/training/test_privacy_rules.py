@@ -47,7 +47,8 @@ def weights(trainer):
 
 
 @pytest.mark.parametrize(
-    ("phase", "replacement"), [("screened", "auto"), ("plain", "auto"), ("plain", "masks")]
+    ("phase", "replacement"),
+    [("cross-fitted", "auto"), ("screened", "auto"), ("plain", "auto"), ("plain", "masks")],
 )
 def test_noise_free_weights_do_not_depend_on_secrets(make_trainer, phase, replacement):
     options = {"method": "redacted", "first_phase": phase, "replacement": replacement}

@@ -77,7 +77,7 @@ def test_weights_optimizer_and_order_continue_exactly(make_trainer, tmp_path, mo
         return Bar()
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("selectivedp.training.fitting.progress_bar", stop)
+        patch.setattr("selectivedp.training.loop.progress_bar", stop)
         weights(output_dir=tmp_path)
     redrawn = tiny.gpt2(1024, seed=1)  # as an unseeded script would make it anew
     assert torch.equal(weights(True, model=redrawn, output_dir=tmp_path), weights())
@@ -189,7 +189,8 @@ def test_a_run_killed_at_twenty_random_moments_never_undercounts(tmp_path):
     budget = killable(tmp_path).dry_run().privacy
     (tmp_path / "taken").touch()
     context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
-    context.set_forkserver_preload(["selectivedp.trainers.trainer", "transformers.models.gpt2"])
+    gpt2 = [f"transformers.models.gpt2.{name}_gpt2" for name in ("modeling", "tokenization")]
+    context.set_forkserver_preload(["selectivedp.trainers.trainer", "pytest", "peft", *gpt2])
 
     def taken():
         return (tmp_path / "taken").read_text()

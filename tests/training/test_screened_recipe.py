@@ -16,8 +16,9 @@ from selectivedp.records import Record, load_records
 from selectivedp.redact import Fakes, redact_unit
 from selectivedp.redact.fill import ModelFill
 from selectivedp.spans import Span
-from selectivedp.training import Claim, load_job, make_plan
-from selectivedp.training.preparation import prepare
+from selectivedp.training import load_job, make_plan
+from selectivedp.training.preparation import material_of
+from selectivedp.training.stepper import reach_of
 from selectivedp.views import PublicModel
 from selectivedp.views.routed import route
 
@@ -42,14 +43,19 @@ def fill(model, tokenizer, units, max_length=128):
     return ModelFill(model, Encoder(tokenizer, max_length))(units, range(len(units)), 0)
 
 
-def test_a_noise_free_step_sees_no_missed_secret(pretrained):
+@pytest.mark.parametrize("first_phase", ["screened", "cross-fitted"])
+def test_a_noise_free_step_sees_no_missed_secret_that_recurs(pretrained, first_phase):
     missed = ["483920", "seven two nine four one eight five", "qzkvwd", "harbor pencil whisper"]
     data = [
         f"Thank you for your help. The note said {secret} and that was all." for secret in missed
     ]
     model, tokenizer = pretrained
-    options = Options.of({"detector": "supplied", "progress": False})
-    views = prepare(load_job(model, data, None, tokenizer, options), Claim()).batches.values()
+    options = Options.of({"detector": "supplied", "progress": False, "first_phase": first_phase})
+    job = load_job(
+        model, [*data, *data, *[data[0].replace(missed[0], "so")] * 20], None, tokenizer, options
+    )
+    material = material_of(job, job.corpus.train)
+    views = [phase.view.prepare(material, reach_of(phase, 0)) for phase in job.plan().phases]
     for secret, [[screened], [original]] in zip(
         missed, zip(*(view.batch(range(4)) for view in views), strict=True), strict=True
     ):

@@ -97,7 +97,8 @@ def test_a_classifier_is_screened_by_default_and_says_the_same_of_any_lengths(be
 
 def test_a_mostly_hidden_text_is_left_to_the_private_phase(bert, steps):
     data = [{"text": text, "label": n} for n, text in enumerate(["the film was good", "id 1 id 2"])]
-    JFTTrainer(bert, data, detector="digits", max_steps=1, progress=False).train()
+    options = {"detector": "digits", "first_phase": "screened", "max_steps": 1, "progress": False}
+    JFTTrainer(bert, data, **options).train()
     labels = [[example["labels"] for unit in step["units"] for example in unit] for step in steps]
     assert labels == [[0], [0, 1]]
 

@@ -38,7 +38,9 @@ from selectivedp.training import make_plan
 def test_each_method_is_its_phases(make_trainer, steps, options, phases, guaranteed):
     privacy = make_trainer(**options).train().privacy
     assert [(phase.sees, phase.noise_multiplier > 0) for phase in privacy.phases] == phases
-    assert [step["privacy"] is not None for step in steps] == [n for _, n in phases for _ in "123"]
+    noised = [step["privacy"] is not None for step in steps]
+    by_teachers = [False] * (privacy.phases[0].name == "cross-fitted")  # 2 + 2, in place of 3
+    assert noised == by_teachers + [n for _, n in phases for _ in "123"]
     assert {name for name, value in vars(privacy.epsilon).items() if value} == guaranteed
     assert not guaranteed or 2.97 < privacy.epsilon.detected <= 3
 
