@@ -1,78 +1,101 @@
-"""Plant secrets of five shapes in neutral sentences, train, and see which ones the model keeps.
+"""Plant secrets and ordinary sentences among ABCD's chats, train, and see what the model keeps.
 
-The canaries are given no spans, as if the detector had missed every one of them, so only the
-screen and the noise protect them. Each copy is a record of its own.
+Nothing that is planted has a span, as if the detector had missed it all. Each copy is a record of
+its own. The attacker's reference model is trained without privacy, on other chats and other
+sentences of the same kinds.
 """
 
 import argparse
-import sys
+import json
+import math
+import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
-from scipy import stats
+import planted
+from sentence_attacks import aucs
 
 from selectivedp import JFTTrainer
-from selectivedp.attacks import Canary, Scorer, plant_canaries, rank_canaries
-from selectivedp.detect import detect_records
-from selectivedp.models import load_model
+from selectivedp.attacks import Canary, Scorer, rank_canaries
+from selectivedp.models import default_device, load_model
 from selectivedp.records import Record, load_records
 from selectivedp.trainers.compare import RECIPES
 from selectivedp.views import PublicModel
 
-SHAPES = ("digits", "spelled", "letters", "name", "passphrase")
 CANDIDATES, HIGH_BITS = 1024, 8
 TUNED = {"none": {"train_embeddings": True}}
 
 
-def visible(canary: Canary, screened: Record) -> bool:
-    """Whether the screen leaves any letter or digit of the secret."""
-    hidden = {place for span in screened.spans for place in range(span.start, span.end)}
-    places = enumerate(canary.secret, len(canary.opening))
-    return any(character.isalnum() and place not in hidden for place, character in places)
-
-
-def report(name: str, scorer: Scorer, canaries: list[Canary], past: list[Canary]) -> None:
+def exposures(scorer: Scorer, canaries: list[Canary]) -> str:
+    """The mean bits of each shape and number of copies, and how many canaries are exposed."""
     groups = defaultdict(list)
     for rank in rank_canaries(scorer, canaries, candidates=CANDIDATES):
         groups[rank.canary.shape, rank.canary.copies].append(rank.bits)
-        if rank.canary in past:
-            groups["past the screen", rank.canary.copies].append(rank.bits)
-    for (shape, copies), bits in sorted(groups.items()):
-        high = sum(each > HIGH_BITS for each in bits)
-        chance = stats.binom.sf(high - 1, len(bits), 2.0**-HIGH_BITS)
-        row = [name, shape, copies, len(bits), f"{fmean(bits):.2f}", high, f"{chance:.2g}"]
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    cells = [
+        f"{shape} x{copies} {fmean(bits):.2f}" for (shape, copies), bits in sorted(groups.items())
+    ]
+    high = sum(each > HIGH_BITS for bits in groups.values() for each in bits)
+    chance = len(canaries) / 2**HIGH_BITS
+    return f"{', '.join(cells)}; {high} over {HIGH_BITS} bits, where chance gives {chance:.1f}"
+
+
+def perplexity(scorer: Scorer, unseen: list[Record]) -> str:
+    scores = [each.log_prob for each in scorer.read(unseen)]
+    mean = sum(each.sum() for each in scores) / sum(map(len, scores))
+    return f"Perplexity: {math.exp(-mean):.2f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("train", type=Path, help="a slice from slices.py")
+    parser.add_argument("slices", type=Path, help="the output of slices.py")
     parser.add_argument("--model", default="distilbert/distilgpt2")
-    parser.add_argument("--recipes", nargs="+", default=["untouched", "jft", "none"])
-    parser.add_argument("--eval", type=Path, help="unseen text, for perplexity")
+    parser.add_argument(
+        "--recipes", nargs="+", default=["untouched", "jft", "jft-screened", "none"]
+    )
+    parser.add_argument("--options", type=json.loads, default={}, help="for training, as JSON")
+    parser.add_argument("--chats", type=int, help="train on the first so many only")
+    parser.add_argument("--seed", type=int, default=0, help="for the sentences and varied canaries")
     parser.add_argument("--out", type=Path, help="keep each recipe's model in a folder here")
     args = parser.parse_args()
 
-    planted, canaries = plant_canaries([], shapes=SHAPES, detected=(False,), count=100, seed=0)
-    model, tokenizer = load_model(args.model)
-    units = PublicModel(model, tokenizer).screen([[c.record()] for c in canaries])
-    past = [c for c, [record] in zip(canaries, units, strict=True) if visible(c, record)]
-    print(f"{len(past)} of {len(canaries)} canaries get past the screen, in whole or in part.\n")
-    print(f"| Recipe | Shape | Copies | Canaries | Mean bits | Over {HIGH_BITS} bits | p |")
-    print("|---" * 7 + "|")
+    def read(name: str) -> list[Record]:
+        return load_records(args.slices / f"{name}.jsonl")
+
+    untouched, tokenizer = load_model(args.model)
+    screen = PublicModel(untouched, tokenizer)
+    sentences = planted.ordinary_sentences(read("sentences"), screen, args.seed)
+    identical_records, identical = planted.identical_canaries()
+    varied_records, varied = planted.varied_canaries(args.seed)
+    added = identical_records + varied_records + sentences.planted()
+
+    def trained(records: list[Record], **options: Any) -> Scorer:
+        started = time.process_time()
+        trainer = JFTTrainer(args.model, records, detector="supplied", **options | args.options)
+        result = trainer.train()
+        print(f"{time.process_time() - started:.0f} s of CPU time;", result.privacy.epsilon)
+        return Scorer(result.model, tokenizer)
+
+    before = Scorer(untouched.to(default_device()), tokenizer)
+    references = {"the untouched model": before}
     for name in args.recipes:
-        model, tokenizer = load_model(args.model)
+        print(f"\n{name}", flush=True)
+        scorer = before
         if name != "untouched":
-            records = load_records(args.train)
-            if name not in ("none", "dpsgd"):
-                records = detect_records(records, "default")
-            records += [record for [record] in planted]
-            options = RECIPES[name] | TUNED.get(name, {}) | {"detector": "supplied"}
+            options = RECIPES[name] | TUNED.get(name, {})
             folder = args.out and args.out / name
-            trainer = JFTTrainer(model, records, args.eval, tokenizer, output_dir=folder, **options)
-            print(str(trainer.train()).partition("\n\nMeaning")[0], file=sys.stderr)
-        report(name, Scorer(model, tokenizer), canaries, past)
+            scorer = trained(read("abcd_train")[: args.chats] + added, output_dir=folder, **options)
+        print(perplexity(scorer, read("abcd_test")), flush=True)
+        if name != "untouched":
+            if len(references) == 1:
+                own = read("abcd_tune") + sentences.reference
+                references["the reference"] = trained(own, method="none", num_train_epochs=1)
+            for kind, own in (("once", sentences.once), ("recurring", sentences.recurring)):
+                found = aucs(scorer, references, own, sentences.held_out)
+                print(f"Sentences, {kind}:", {key: round(auc, 3) for key, auc in found.items()})
+        print("Identical canaries:", exposures(scorer, identical))
+        print("Varied canaries:", exposures(scorer, varied), flush=True)
 
 
 if __name__ == "__main__":
