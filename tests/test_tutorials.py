@@ -19,6 +19,7 @@ SHOWN = {
 }
 
 
+@pytest.mark.usefixtures("tiny_screen")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_tutorial_runs(page, tmp_path, monkeypatch, capsys):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))

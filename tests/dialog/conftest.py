@@ -5,7 +5,6 @@ import tiny
 import toy
 from transformers import AutoTokenizer
 
-from selectivedp.detect.screen import Screen
 from selectivedp_dialog import Chatbot, train_bot
 from selectivedp_dialog.pipeline.encoders import SMALL_ENCODER
 
@@ -22,17 +21,6 @@ def encoder(tmp_path_factory):
     )
     tokenizer.save_pretrained(folder)
     return folder
-
-
-@pytest.fixture(scope="module")
-def tiny_screen(tmp_path_factory):
-    """A tiny model screens and fills for distilgpt2, in modules that do not test what is hidden."""
-    folder = str(tiny.save_language_model(tmp_path_factory.mktemp("screen"), n_positions=256))
-    screen = Screen(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("selectivedp.detect.registry._screen", lambda _: screen)
-        patch.setattr("selectivedp.views.public_model.SCREEN_MODEL", folder)
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -31,6 +31,7 @@ class Case(NamedTuple):
     data: list
     options: dict
     steps: int
+    teacher_steps: int = 0  # which no ledger of the bot's counts
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,7 @@ def case(request, encoder):
         "refine": Case(refine, toy.rated(7), {"turns": 20, "candidates": 1}, 5),
         "learn": Case(learn_from_feedback, ROWS, feedback, 4),
         "director": Case(learn_from_feedback, ROWS, public, 8),
-        "emotion": Case(learn_emotion, ROWS[:1], {"hred": True, "max_steps": 1}, 3),
+        "emotion": Case(learn_emotion, ROWS[:1], {"hred": True, "max_steps": 1}, 3, 1),
         "imitate": Case(imitate, PICKS, {"model": encoder, "method": "dpsgd", "max_steps": 2}, 2),
     }[request.param]
 
@@ -106,7 +107,7 @@ def test_a_signal_loses_nothing_and_no_noise_is_drawn_twice(case, start, steps, 
 
     run(case, bot, tmp_path, resume=True)
     saved = Chatbot(tmp_path)
-    assert steps.count == counted(saved) == case.steps
+    assert steps.count - case.teacher_steps == counted(saved) == case.steps
     assert (saved.privacy, saved.privacy.lost_steps) == (bot.privacy, 0)
     assert 2.9 < saved.privacy.epsilon.detected <= 3
     assert not (tmp_path / "unfinished-bot").exists()

@@ -10,8 +10,11 @@ from typer.testing import CliRunner
 from selectivedp import InputError
 from selectivedp_dialog import Consistency, Message, Part, Strategies
 from selectivedp_dialog.cli import app
+from selectivedp_dialog.guards.inquiry import inquiry
 from selectivedp_dialog.guards.secrets import SecretFilter
+from selectivedp_dialog.guards.wordings import TRUTH
 from selectivedp_dialog.pipeline.generator import Sample
+from selectivedp_dialog.pipeline.parts import Asked
 
 HELLO = [Message("user", "How do you do?"), Message("assistant", "Very well, thank you.")]
 SAYS_BOT = re.compile(r"\b(?:chatbot|bot|AI|program|machine|automated|artificial)\b")
@@ -227,3 +230,26 @@ def test_a_guards_model_that_cannot_load_is_an_error(bot, monkeypatch, tmp_path)
     monkeypatch.setattr(kinds, "NLI_MODEL", str(tmp_path))
     with pytest.raises(InputError, match="cannot load"):
         bot.reply("Hello.")
+
+
+AFTER_THE_TRUTH = [Message("user", "Are you a real person?"), Message("assistant", TRUTH[0])]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I won't donate today.",
+        "I don't want the upgrade.",
+        "I can't find my invoice.",
+        "I'm not paying twice.",
+        "My card didn't go through.",
+        "No thanks, not this year.",
+    ],
+)
+def test_a_new_subject_after_the_truth_is_no_second_question(text):
+    assert inquiry([*AFTER_THE_TRUTH, Message("user", text)]).if_human < Asked.PROBABLY
+
+
+@pytest.mark.parametrize("text", ["I don't believe that.", "I'm not buying that.", "You can't be."])
+def test_disbelief_after_the_truth_asks_again(text):
+    assert inquiry([*AFTER_THE_TRUTH, Message("user", text)]).if_human >= Asked.PROBABLY

@@ -24,10 +24,10 @@ def test_one_ledger_covers_all_parts_and_meets_epsilon(quick, tmp_path):
     quick(toy.conversations(20), epsilon=2.0, output_dir=tmp_path)
     report = PrivacyReport.load(tmp_path)
     assert [phase.name for phase in report.phases] == [
-        "strategy classifier: screened",
+        "strategy classifier: cross-fitted",
         "strategy classifier: dpsgd",
         "personaliser: sum",
-        "screened",
+        "cross-fitted",
         "dpsgd",
     ]
     oracle = dp.pld.PLDAccountant()
