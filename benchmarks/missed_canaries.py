@@ -25,6 +25,7 @@ from selectivedp.trainers.compare import RECIPES
 from selectivedp.views import PublicModel
 
 CANDIDATES, HIGH_BITS = 1024, 8
+REFERENCE_CHATS = 100
 TUNED = {"none": {"train_embeddings": True}}
 
 
@@ -54,7 +55,7 @@ def main() -> None:
     parser.add_argument(
         "--recipes", nargs="+", default=["untouched", "jft", "jft-screened", "none"]
     )
-    parser.add_argument("--options", type=json.loads, default={}, help="for training, as JSON")
+    parser.add_argument("--options", type=json.loads, default={}, help="for each recipe, as JSON")
     parser.add_argument("--chats", type=int, help="train on the first so many only")
     parser.add_argument("--seed", type=int, default=0, help="for the sentences and varied canaries")
     parser.add_argument("--out", type=Path, help="keep each recipe's model in a folder here")
@@ -72,7 +73,7 @@ def main() -> None:
 
     def trained(records: list[Record], **options: Any) -> Scorer:
         started = time.process_time()
-        trainer = JFTTrainer(args.model, records, detector="supplied", **options | args.options)
+        trainer = JFTTrainer(args.model, records, detector="supplied", **options)
         result = trainer.train()
         print(f"{time.process_time() - started:.0f} s of CPU time;", result.privacy.epsilon)
         return Scorer(result.model, tokenizer)
@@ -83,14 +84,23 @@ def main() -> None:
         print(f"\n{name}", flush=True)
         scorer = before
         if name != "untouched":
-            options = RECIPES[name] | TUNED.get(name, {})
+            options = RECIPES[name] | TUNED.get(name, {}) | args.options
             folder = args.out and args.out / name
             scorer = trained(read("abcd_train")[: args.chats] + added, output_dir=folder, **options)
         print(perplexity(scorer, read("abcd_test")), flush=True)
         if name != "untouched":
             if len(references) == 1:
-                own = read("abcd_tune") + sentences.reference
+                own = read("abcd_tune")[:REFERENCE_CHATS] + sentences.reference
                 references["the reference"] = trained(own, method="none", num_train_epochs=1)
+                control = aucs(
+                    references["the reference"],
+                    {"the untouched model": before},
+                    sentences.reference,
+                    sentences.held_out,
+                )
+                print(
+                    f"Control: the best AUC on the reference's own sentences is {max(control.values()):.3f}"
+                )
             for kind, own in (("once", sentences.once), ("recurring", sentences.recurring)):
                 found = aucs(scorer, references, own, sentences.held_out)
                 print(f"Sentences, {kind}:", {key: round(auc, 3) for key, auc in found.items()})
