@@ -79,7 +79,12 @@ def main() -> None:
         return Scorer(result.model, tokenizer)
 
     before = Scorer(untouched.to(default_device()), tokenizer)
-    references = {"the untouched model": before}
+    attackers_data = read("abcd_tune")[:REFERENCE_CHATS] + sentences.reference
+    reference = trained(attackers_data, method="none", num_train_epochs=1)
+    control = aucs(reference, {"untouched": before}, sentences.reference, sentences.held_out)
+    print(f"Control: the best AUC on the reference's own sentences is {max(control.values()):.3f}")
+
+    references = {"untouched": before, "reference": reference}
     for name in args.recipes:
         print(f"\n{name}", flush=True)
         scorer = before
@@ -87,23 +92,10 @@ def main() -> None:
             options = RECIPES[name] | TUNED.get(name, {}) | args.options
             folder = args.out and args.out / name
             scorer = trained(read("abcd_train")[: args.chats] + added, output_dir=folder, **options)
-        print(perplexity(scorer, read("abcd_test")), flush=True)
-        if name != "untouched":
-            if len(references) == 1:
-                own = read("abcd_tune")[:REFERENCE_CHATS] + sentences.reference
-                references["the reference"] = trained(own, method="none", num_train_epochs=1)
-                control = aucs(
-                    references["the reference"],
-                    {"the untouched model": before},
-                    sentences.reference,
-                    sentences.held_out,
-                )
-                print(
-                    f"Control: the best AUC on the reference's own sentences is {max(control.values()):.3f}"
-                )
             for kind, own in (("once", sentences.once), ("recurring", sentences.recurring)):
                 found = aucs(scorer, references, own, sentences.held_out)
                 print(f"Sentences, {kind}:", {key: round(auc, 3) for key, auc in found.items()})
+        print(perplexity(scorer, read("abcd_test")))
         print("Identical canaries:", exposures(scorer, identical))
         print("Varied canaries:", exposures(scorer, varied), flush=True)
 
