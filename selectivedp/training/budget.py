@@ -21,12 +21,13 @@ class Budget:
         units: The number of privacy units, which sets the default delta.
         shares: Each part's weight by its name, in the order in which they are trained.
 
-    >>> budget = Budget(PrivacyOptions(epsilon=2.0), 1000, {"counts": 1, "model": 3})
-    >>> budget.options("counts")["epsilon"], budget.options("model")["epsilon"]
-    (1.0, 2.0)
-    >>> noise_multiplier = budget.release("counts")
-    >>> [entry.name for entry in budget.options("model")["spent"]]
-    ['counts: sum']
+    Examples:
+        >>> budget = Budget(PrivacyOptions(epsilon=2.0), 1000, {"counts": 1, "model": 3})
+        >>> budget.options("counts")["epsilon"], budget.options("model")["epsilon"]
+        (1.0, 2.0)
+        >>> noise_multiplier = budget.release("counts")
+        >>> [entry.name for entry in budget.options("model")["spent"]]
+        ['counts: sum']
     """
 
     def __init__(self, privacy: PrivacyOptions, units: int, shares: Mapping[str, float]) -> None:

@@ -95,14 +95,16 @@ def open_series(
         resume: Whether to continue an unfinished series there, if there is one.
         work_name: The name of the work folder.
 
-    >>> from selectivedp.training import load_job
-    >>> tiny = {"hidden_size": 8, "vocab_size": 300, "max_steps": 2, "progress": False}
-    >>> options = Options.of({"method": "dpsgd", "detector": "supplied", **tiny})
-    >>> with open_series(None, {}) as series:
-    ...     for cell in ("gru", "lstm"):
-    ...         fitted = series.fit(cell, load_job(cell, ["Hello.", "Goodbye."], options=options))
-    >>> series.lost_steps
-    0
+    Examples:
+        >>> from selectivedp.training import load_job
+        >>> tiny = {"hidden_size": 8, "vocab_size": 300, "max_steps": 2, "progress": False}
+        >>> options = Options.of({"method": "dpsgd", "detector": "supplied", **tiny})
+        >>> with open_series(None, {}) as series:
+        ...     for cell in ("gru", "lstm"):
+        ...         job = load_job(cell, ["Hello.", "Goodbye."], options=options)
+        ...         fitted = series.fit(cell, job)
+        >>> series.lost_steps
+        0
     """
     if output_dir is None:
         if resume:

@@ -92,10 +92,11 @@ def test_an_interrupted_run_resumes(make_trainer, tmp_path, monkeypatch, nth):
 
 
 def test_an_audit_finds_what_ordinary_training_memorised(make_trainer, device):
-    epochs, verdict = (30, "leak") if device.type == "cuda" else (1, "inconclusive")
+    # A CPU has time for one epoch, which may be too few to memorise.
+    epochs, verdicts = (30, {"leak"}) if device.type == "cuda" else (1, {"leak", "inconclusive"})
     options = {"method": "none", "audit": True, "holdout": 0.25, "detector": "digits"}
     schedule = {"max_steps": None, "num_train_epochs": epochs, "learning_rate": 5e-3}
-    assert make_trainer(**options, **schedule).train().audit.verdict == verdict
+    assert make_trainer(**options, **schedule).train().audit.verdict in verdicts
 
 
 @pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 0.05)])
