@@ -26,7 +26,7 @@ class Taught:
     teachers: Sequence[Any]
     teacher_of: Mapping[int, int]
 
-    def batch(self, indices: Sequence[int], step: int = 0) -> list[Any]:
+    def batch(self, indices: Sequence[int], step: int) -> list[Any]:
         return self.view.batch(indices, step)
 
 

@@ -5,7 +5,7 @@ All of it follows from steps that are in the ledger. No random state is kept.
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -116,6 +116,11 @@ class Checkpoints:
             for index, state in optimizer.state_dict()["state"].items():
                 for name, value in state.items():
                     yield f"optimizer/{entry}/{index}/{name}", torch.as_tensor(value)
+
+
+def starting_weights(weights: Iterable[Tensor]) -> list[Tensor]:
+    """Copies for `Checkpoints` to mix back in. They take no room on a GPU."""
+    return [weight.detach().to("cpu", copy=True) for weight in weights]
 
 
 def finished_stages(path: Path | None) -> int:

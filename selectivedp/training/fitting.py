@@ -16,6 +16,7 @@ from selectivedp.options import Options
 from selectivedp.processes import Processes
 from selectivedp.progress import progress_bar
 from selectivedp.recipes import Phase, Recipe
+from selectivedp.training.checkpoint import starting_weights
 from selectivedp.training.job import Job, readied
 from selectivedp.training.listeners import HeldOutQuality, Listener, default_eval_steps
 from selectivedp.training.loop import new_loop
@@ -148,7 +149,7 @@ def fit_phase(
         model.eval(),
         weights=trained,
         weights_of=lambda _: trained,
-        start=[weight.detach().to("cpu", copy=True) for weight in mixed],
+        start=starting_weights(mixed),
         claim=claim or Claim(),
         options=options,
         processes=processes,

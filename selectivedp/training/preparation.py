@@ -13,7 +13,7 @@ from selectivedp.engine import Entropy
 from selectivedp.models import cpu_copy, trainable_weights
 from selectivedp.progress import Progress
 from selectivedp.records import Unit
-from selectivedp.training.checkpoint import finished_stages
+from selectivedp.training.checkpoint import finished_stages, starting_weights
 from selectivedp.training.detection import (
     Misses,
     brings_spans,
@@ -81,7 +81,7 @@ def prepare(job: Job, claim: Claim) -> Prepared:
     return Prepared(
         plan=plan,
         batches=batches,
-        start=[weight.detach().to("cpu", copy=True) for weight in mixed],
+        start=starting_weights(mixed),
         misses=misses,
         canaries=canaries,
         reference=cpu_copy(job.model) if canaries else None,

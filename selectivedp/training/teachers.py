@@ -15,6 +15,7 @@ import torch
 from selectivedp.models import ModelFacts, adapters, sharing_copy, trainable_weights
 from selectivedp.recipes import CrossEntropy
 from selectivedp.recipes.cross_fitting import Taught
+from selectivedp.training.checkpoint import starting_weights
 from selectivedp.training.job import Job
 from selectivedp.training.loop import new_loop
 from selectivedp.training.planning import Plan, PlannedPhase
@@ -103,7 +104,7 @@ def _train(teacher: Any, plan: Plan, half: _Half, claim: Claim, job: Job) -> Non
         teacher,
         weights=weights,
         weights_of=lambda _: weights,
-        start=[weight.detach().to("cpu", copy=True) for weight in mixed],
+        start=starting_weights(mixed),
         claim=claim,
         options=job.options,
         processes=job.processes,
