@@ -5,8 +5,10 @@ import pickle
 import pytest
 import tiny
 import torch
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from selectivedp.models import for_inference
+from selectivedp.views import PublicModel
 
 IDS = torch.arange(24).view(2, 12)
 
@@ -33,3 +35,27 @@ def test_the_copy_can_be_pickled_and_its_weights_read(family, monkeypatch):
     again = pickle.loads(pickle.dumps(for_inference(model)))
     found, expected = (each(IDS).logits.log_softmax(-1) for each in (again, model))
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+@pytest.fixture(params=["bfloat16", "load_in_4bit", "load_in_8bit"])
+def compact(request, tmp_path):
+    model = tiny.llama(1024, hidden_size=64, intermediate_size=64, initializer_range=0.1)
+    if request.param == "bfloat16":
+        return model.bfloat16()
+    model.save_pretrained(tmp_path)
+    config = BitsAndBytesConfig(**{request.param: True})
+    return AutoModelForCausalLM.from_pretrained(tmp_path, quantization_config=config)
+
+
+def test_a_compact_model_is_never_copied(compact, tiny_screen):
+    def places(model):
+        return [weight.data_ptr() for weight in model.base_model.parameters()]
+
+    expected = compact(IDS).logits.float().log_softmax(-1)
+    trained = [weight.requires_grad for weight in compact.parameters()]
+    quick = for_inference(compact, compact.device)
+    found = quick(IDS).logits.float().log_softmax(-1)
+    torch.testing.assert_close(found, expected, atol=0.05, rtol=0)
+    assert places(quick) == places(compact)
+    assert [weight.requires_grad for weight in compact.parameters()] == trained
+    assert PublicModel(compact, tiny.tokenizer()).filler()._model.config.model_type == "gpt2"

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import regex
+import torch
 
 from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.chat import lines
@@ -58,16 +59,19 @@ class Screen:
     public.
 
     Args:
-        model: A hub name, a folder or a causal model, which is copied.
+        model: A hub name, a folder or a causal model, which is left as it is.
         tokenizer: By default the model's own. It need not give offsets.
+        device: Where the model runs; by default on the GPU, if there is one.
 
     Raises:
         UnsupportedModelError: If the model cannot be rolled back, as a recurrent one cannot.
     """
 
-    def __init__(self, model: StrPath | Any, tokenizer: Any = None) -> None:
+    def __init__(
+        self, model: StrPath | Any, tokenizer: Any = None, device: torch.device | None = None
+    ) -> None:
         loaded, tokenizer = load_model(model, tokenizer)
-        self.model = for_inference(loaded)
+        self.model = for_inference(loaded, device)
         self._tokenizer = tokenizer
         check_model(self.model, self._encode(_CHAT_PROMPT)[:20])
 

@@ -54,7 +54,7 @@ def _send(scan: Scan, bits: list[float]) -> tuple[list[int], int] | None:
 def run_scans(model: Any, scans: Iterable[Scan], height: int | None = None) -> None:
     """Run every scan to its end. All steps have one shape, so no row affects another's rounding."""
     decoder, waiting = Decoder(model), iter(scans)
-    rows = [_Row() for _ in range(height or ROWS[decoder.device.type])]
+    rows = [_Row() for _ in range(height or ROWS.get(decoder.device.type, ROWS["cpu"]))]
     while True:
         for row in rows:
             row.resume(waiting)

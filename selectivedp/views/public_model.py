@@ -14,6 +14,7 @@ from selectivedp.detect.screen import LABEL, Screen
 from selectivedp.encoding import Encoder
 from selectivedp.errors import UnsupportedModelError
 from selectivedp.models import for_inference, is_recurrent, load_model, max_length_of, model_ledger
+from selectivedp.models.inference import in_full_precision
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Unit
 from selectivedp.redact import Masks, redact_unit
@@ -29,21 +30,17 @@ class PublicModel:
     """The model that is about to be trained, or distilgpt2 if that one will not do.
 
     One that has had training is not public, and would not be surprised by a secret that it kept.
-    Use this before training changes the model.
+    It runs on the device of the model to be trained. Use it before training changes that model.
     """
 
     def __init__(self, model: Any, tokenizer: Any, allowed: frozenset[str] = frozenset()) -> None:
-        screen = None
-        untrained = not model_ledger(model).entries and not hasattr(model, "peft_config")
-        causal = model.can_generate() and not (
-            model.config.is_encoder_decoder or is_recurrent(model)
-        )
-        if untrained and causal and model.num_parameters() <= _MOST_PARAMETERS:
+        screen, device = None, model.device
+        if _can_screen(model):
             with suppress(UnsupportedModelError):
-                screen = Screen(model, tokenizer)
+                screen = Screen(model, tokenizer, device)
         if screen is None:
             model, tokenizer = load_model(SCREEN_MODEL)
-            screen = Screen(model, tokenizer)
+            screen = Screen(model, tokenizer, device)
         self._policy = Policy("surprisal", spreads=False, allowed=allowed, screen=screen)
         self._model, self._encoder = screen.model, Encoder(tokenizer, max_length_of(model))
 
@@ -54,6 +51,16 @@ class PublicModel:
         """The units with a span labelled SECRET over whatever else may be one."""
         for pair in zip(units, detect_units(units, self._policy), strict=True):
             yield [_relabelled(*records) for records in zip(*pair, strict=True)]
+
+
+def _can_screen(model: Any) -> bool:
+    """Whether it is public, causal and cheap to copy. Free memory has no say in this."""
+    is_untrained = not model_ledger(model).entries and not hasattr(model, "peft_config")
+    is_causal = model.can_generate() and not (
+        model.config.is_encoder_decoder or is_recurrent(model)
+    )
+    is_cheap = in_full_precision(model) and model.num_parameters() <= _MOST_PARAMETERS
+    return is_untrained and is_causal and is_cheap
 
 
 def screened_records(
