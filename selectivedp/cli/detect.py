@@ -58,7 +58,9 @@ def detect(
 @app.command()
 def redact(
     file: DataFile,
-    out: NewFile,
+    out: Annotated[
+        Path, typer.Option("--out", metavar="FILE", help="A new file; for several, a new folder.")
+    ],
     detector: DetectorName = None,
     replacement: Annotated[
         Literal["masks", "fakes"], typer.Option("--with", help="What replaces a secret.")

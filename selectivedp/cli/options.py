@@ -11,9 +11,11 @@ def option(name: str, metavar: str, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, show_default=False)
 
 
-DataFile = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A .txt, .jsonl, .json, .csv, .tsv or .parquet file.")
-]
+DATA_ARGUMENT = typer.Argument(
+    metavar="FILE...",
+    help="Files, folders or patterns: .txt, .jsonl, .json, .csv, .tsv, .xlsx or .parquet, or .gz.",
+)
+DataFile = Annotated[list[Path], DATA_ARGUMENT]
 TextColumn = Annotated[
     str | None,
     typer.Option("--text-column", metavar="COLUMN", help="Column of text or of chat messages."),

@@ -42,6 +42,7 @@ def preview(
 
     from selectivedp.detect.review import detect_sample, preview_html, preview_text
     from selectivedp.records import load_records
+    from selectivedp.records.paths import name_of
 
     if out:
         _require_output(out, ".html")
@@ -51,9 +52,8 @@ def preview(
     detector = detector or "default"
     sample = detect_sample(records, detector, size, random.Random(f"preview {seed}"))
     if out:
-        write_text(
-            out, preview_html(sample, f'What the detector "{detector}" finds in {file.name}')
-        )
+        name = name_of([Path(each.name) for each in file])
+        write_text(out, preview_html(sample, f'What the detector "{detector}" finds in {name}'))
         print(f"Wrote {out}. It shows secrets in full.")
     else:
         console = Console()

@@ -7,7 +7,7 @@ import typer
 
 from selectivedp.cli.app import app
 from selectivedp.cli.flags import with_flags
-from selectivedp.cli.options import EvalFile, option
+from selectivedp.cli.options import DATA_ARGUMENT, EvalFile, option
 from selectivedp.errors import InputError
 from selectivedp.options import read_config_file
 
@@ -15,10 +15,7 @@ from selectivedp.options import read_config_file
 @app.command()
 @with_flags()
 def train(
-    file: Annotated[
-        Path | None,
-        typer.Argument(metavar="FILE", help="A .txt, .jsonl, .json, .csv, .tsv or .parquet file."),
-    ] = None,
+    file: Annotated[list[Path] | None, DATA_ARGUMENT] = None,
     model: Annotated[
         str | None, option("--model", "NAME", "A hub name, a folder, lstm or gru.")
     ] = None,
@@ -42,7 +39,7 @@ def train(
     The default method is jft, and for lstm and gru selective-dpsgd.
     """
     named = {
-        "train_dataset": file,
+        "train_dataset": file or None,
         "model": model,
         "eval_dataset": eval_file,
         "tokenizer": tokenizer,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import regex
 
 from selectivedp.detect.lexicon import word_set
-from selectivedp.records.record import USUAL_ROLES
+from selectivedp.records.roles import ROLES
 
 _ROLES = word_set("""
     a act action admin advisor agent ai answer assistant attorney b bot buyer caller chatbot client
@@ -14,7 +14,7 @@ _ROLES = word_set("""
     interviewer judge member model moderator nurse observation operator participant patient person
     persuadee persuader q question rep representative respondent seller speaker spk staff student
     support sys system teacher therapist tool tutor user usr visitor witness
-""") | set(USUAL_ROLES)
+""") | set(ROLES)
 _LINE = regex.compile(
     r"(?m)^(?:[ \t>*\[]{0,8}(?P<tag>\p{L}[\w .'’-]{0,39}?)[\]*]{0,2} ?:(?:[ \t]+|(?=\r?$)))?"
     r"(?P<content>[^\n]*)"

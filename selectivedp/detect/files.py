@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,12 +22,14 @@ from selectivedp.progress import Update
 from selectivedp.records import Record, spans_detector
 from selectivedp.records.columns import Columns, Names
 from selectivedp.records.load import read_records
+from selectivedp.records.paths import Paths, files_of, name_of
 from selectivedp.records.record import by_row
 from selectivedp.records.spans_file import Outline, length_of, span_objects, write_side_file
+from selectivedp.records.text_files import stamp_of
 
 
 def detect_file(
-    path: StrPath,
+    path: Paths,
     out: StrPath,
     detector: DetectorSpec = "default",
     *,
@@ -42,7 +45,7 @@ def detect_file(
     continues an interrupted run, if the detector is given by name and the data has not changed.
 
     Args:
-        path: The file to read.
+        path: The file to read; or a folder, a pattern or a list of paths, read as one data set.
         out: A new file.
         detector: Anything that `get_detector` takes.
         text_column: As for `load_records`.
@@ -59,7 +62,8 @@ def detect_file(
         ...     print(out.read_text().strip())
         {"spans": [{"start": 10, "end": 14, "label": "NUMBER"}]}
     """
-    job = FileJob.start(path, out, Columns.of(text_column, unit_column, secret_columns))
+    columns, out = Columns.of(text_column, unit_column, secret_columns), require_new_file(out)
+    job = FileJob.start(files_of(path), out, columns)
     spans_detector(out)  # refuses if some other file has the side file's name
     loaded = get_detector(detector)
     with job.detected(loaded, isinstance(detector, str), on_progress) as spans:
@@ -69,25 +73,23 @@ def detect_file(
 
 @dataclass(frozen=True)
 class FileJob:
-    """Work on a file whose every record has been checked. It is kept in the folder OUT.partial."""
+    """Work on files whose every record has been checked. It is kept in the folder OUT.partial."""
 
-    path: Path
+    paths: list[Path]
     out: Path
     columns: Columns
     outline: Outline
-    stamp: list[int]
+    stamps: list[tuple[int, ...]]
 
     @classmethod
-    def start(cls, path: StrPath, out: StrPath, columns: Columns) -> "FileJob":
-        path, out = Path(path).expanduser(), require_new_file(out)
-        records = read_records(path, columns)
-        stamp = _stamp(path) if path.exists() else []
-        return cls(path, out, columns, Outline.of(records), stamp)
+    def start(cls, paths: list[Path], out: Path, columns: Columns) -> "FileJob":
+        stamps = list(map(stamp_of, paths))
+        return cls(paths, out, columns, Outline.of(read_records(paths, columns)), stamps)
 
     def rows(self) -> Iterator[list[Record]]:
         """Read the file again, and yield each row's records."""
         lengths = iter(self.outline.lengths)
-        for row in by_row(read_records(self.path, self.columns)):
+        for row in by_row(read_records(self.paths, self.columns)):
             if length_of(row) != next(lengths, None):
                 raise self._changed()
             yield row
@@ -104,7 +106,7 @@ class FileJob:
             try:
                 yield file
             finally:
-                self.draft.unlink(missing_ok=True)
+                self.remove_draft()
             self.start_afresh()
         note.unlink()
         (folder / "lock").unlink(missing_ok=True)
@@ -118,7 +120,7 @@ class FileJob:
 
         Two detector objects can share a name, so only a named detector is `resumable`.
         """
-        inputs = [self.outline.checksum, self.stamp, *map(_stamp, _files_behind(detector.name))]
+        inputs = [self.outline.checksum, self.stamps, *map(stamp_of, _files_behind(detector.name))]
         facts = {"version": version("selectivedp"), "inputs": inputs, "detector": detector.name}
         description = json.dumps(facts | asdict(self.columns))
         with self.workspace() as note:
@@ -143,6 +145,10 @@ class FileJob:
                 report(count, total)
         return path
 
+    def remove_draft(self) -> None:
+        shutil.rmtree(self.draft, ignore_errors=True)  # that of several files is a folder
+        self.draft.unlink(missing_ok=True)
+
     def start_afresh(self) -> None:
         """Remove the working files."""
         for pattern in ("spans.jsonl", "cells-*.jsonl"):
@@ -156,9 +162,10 @@ class FileJob:
 
     def publish(self, finished: Path) -> None:
         self._require_unchanged()
-        with finished.open("rb+") as file:
-            os.fsync(file.fileno())
-        finished.replace(require_new_file(self.out))
+        for path in filter(Path.is_file, [finished, *finished.rglob("*")]):
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        finished.replace(require_unused(self.out))
 
     def _lines(self, detector: Detector, done: int) -> Iterator[str]:
         """The lines from row `done` on. Units are detected whole, wherever their rows lie."""
@@ -184,17 +191,12 @@ class FileJob:
                     yield unfinished.pop(unit)
 
     def _require_unchanged(self) -> None:
-        if _stamp(self.path) != self.stamp:
+        if list(map(stamp_of, self.paths)) != self.stamps:
             raise self._changed()
 
     def _changed(self) -> InputError:
-        return InputError(f"{self.path} changed while it was being read; run the command again")
-
-
-def _stamp(path: Path) -> list[int]:
-    """Changes whenever the file does, even if it is changed back."""
-    stat = path.stat()
-    return [stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+        name = name_of(self.paths)
+        return InputError(f"{name} changed while it was being read; run the command again")
 
 
 def _files_behind(detector: str) -> Iterator[Path]:

@@ -2,14 +2,16 @@
 
 from selectivedp.records.columns import Columns
 from selectivedp.records.content import add_spans, join_turns, shift_spans, split_turns, with_tags
+from selectivedp.records.conversations import as_chats
 from selectivedp.records.declared import Declared
 from selectivedp.records.load import Source, load_labelled, load_records, read_records
-from selectivedp.records.record import Record, Turn, Unit, group_units, unit_indices
-from selectivedp.records.rows import read_lines
+from selectivedp.records.record import Record, Unit, group_units, unit_indices
 from selectivedp.records.spans_file import attach_spans, spans_detector
 from selectivedp.records.split import split_units
 from selectivedp.records.store import Computed, stored
 from selectivedp.records.table import Cells, read_table
+from selectivedp.records.text_files import read_lines
+from selectivedp.records.turns import Turn
 from selectivedp.records.units import RepeatedIds, UnitSurvey
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "Unit",
     "UnitSurvey",
     "add_spans",
+    "as_chats",
     "attach_spans",
     "group_units",
     "join_turns",

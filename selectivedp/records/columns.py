@@ -1,13 +1,13 @@
 """Which column of a row means what, and the record that the row makes."""
 
 import functools
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from selectivedp.errors import InputError
+from selectivedp.records.chat_cells import chat_in, content_of, holds_tools
 from selectivedp.records.content import (
     join_turns,
     parse_chat,
@@ -17,15 +17,23 @@ from selectivedp.records.content import (
     with_row_spans,
 )
 from selectivedp.records.id_columns import id_in, is_id_column
+from selectivedp.records.layouts import (
+    MESSAGES,
+    MessageColumns,
+    Part,
+    message_columns,
+    other_text_column,
+    pair_parts,
+    parts_beside,
+)
 from selectivedp.records.names import label_of, listed
-from selectivedp.records.record import Record
-from selectivedp.records.rows import Row, parse_json, plain, scalar_text
+from selectivedp.records.record import Posted, Record
+from selectivedp.records.roles import ASSISTANT, TOOLS
+from selectivedp.records.rows import Row, plain, scalar_text
 
 NO_UNIT = "none"
 
 Names = str | Sequence[str]  # one column, or several
-
-_LIST_OF_OBJECTS = re.compile(r"\s*\[\s*[{\]]")
 
 
 class Layout(NamedTuple):
@@ -38,6 +46,12 @@ class Layout(NamedTuple):
     second: int | None = None
     label: int | None = None
     ids: tuple[int, ...] = ()  # columns that look like a unit column, where none was chosen
+    parts: tuple[Part, ...] = ()  # the cells of a chat that has several, in its order
+    message: MessageColumns | None = None  # if the row is one message of a conversation
+
+    def text_cells(self) -> set[int]:
+        """All that make the row's records."""
+        return {at for at in self.text if at is not None} | {part.at for part in self.parts}
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,8 @@ class Columns:
     Case, spaces and hyphens in a column's name do not matter.
 
     Attributes:
-        text: The column of text or chat messages; by default `text` or `messages`.
+        text: The column of text or chat messages; by default `text`, `messages`, or those of
+            another known layout.
         unit: Rows that share its value are one privacy unit. The name "none" is stored as None,
             and sets `rows_are_units`.
         secrets: Columns whose values are secrets.
@@ -101,6 +116,20 @@ class Columns:
     def is_text(self, name: str) -> bool:
         return label_of(name) in map(label_of, self.texts or ("text", "messages"))
 
+    def texts_among(self, names: Sequence[str]) -> list[int]:
+        """The positions of the text columns; none if this is no header of such data."""
+        named = [at for at, name in enumerate(names) if self.is_text(name)]
+        if named or self.text:
+            return named
+        if parts := self.pair_parts(names):
+            return [part.at for part in parts]
+        other = other_text_column(names)
+        return [] if other is None else [other]
+
+    def pair_parts(self, names: Sequence[str]) -> tuple[Part, ...]:
+        """Those of a prompt and its completion, unless a task reads columns of its own."""
+        return () if self.pair or self.target or self.label else pair_parts(names)
+
     def is_second_text(self, name: str) -> bool:
         return label_of(name) in map(label_of, filter(None, (self.pair, self.target)))
 
@@ -110,6 +139,12 @@ class Columns:
         )
         is_named = self.is_text(name) or label_of(name) in map(label_of, others)
         return is_named or (not self.unit_is_chosen and is_id_column(name))
+
+    def used_among(self, names: Sequence[str]) -> set[int]:
+        """The positions of all columns that may be read."""
+        beside = (part.at for part in parts_beside(names, has_system=True))
+        others = [*self.texts_among(names), *beside, *(message_columns(names) or ())]
+        return {at for at, name in enumerate(names) if at in others or self.uses(name)}
 
     def wanted_text(self) -> str:
         if self.text:
@@ -122,12 +157,14 @@ class Columns:
             layout = _layout(self, row.names)
         except InputError as error:
             raise InputError(f"{row.place}: {error}") from None
-        if self.text or len(layout.text) == 1:
-            return layout
-        filled = tuple(at for at in layout.text if at is not None and plain(row.cells[at]))
-        if len(filled) > 1:
-            raise InputError(f"{row.place}: both 'text' and 'messages'; choose with --text-column")
-        return layout._replace(text=filled or layout.text[:1])
+        if not self.text and len(layout.text) > 1:
+            filled = tuple(at for at in layout.text if at is not None and plain(row.cells[at]))
+            if len(filled) > 1:
+                raise InputError(
+                    f"{row.place}: both 'text' and 'messages'; choose with --text-column"
+                )
+            layout = layout._replace(text=filled or layout.text[:1])
+        return _fitted(layout, row) if layout.parts or layout.message else layout
 
     def records(self, row: Row, number: int) -> list[Record]:
         """A record for each text column of the row with this number. They are in one unit."""
@@ -147,20 +184,19 @@ class Columns:
         ]
 
     def _record(self, row: Row, layout: Layout, at: int | None, spans: Any) -> Record:
-        content: Any = None if at is None else content_of(row, at)
-        is_chat = isinstance(content, list | tuple)
-        record = parse_chat(content, row.place) if is_chat else parse_text(content, row.place)
-        if spans:
-            record = with_row_spans(record, content, spans, row.place)
+        record = chat_in(row, layout.parts, spans) if layout.parts else _in_cell(row, at, spans)
+        if layout.message:
+            record = replace(record, posted=_posted(row, layout.message))
         if layout.second is not None:
             record = self._with_second(record, row, layout.second)
         if layout.label is not None:
             record = replace(record, label=unit_name(row.cells[layout.label], row.place, "label"))
-        if layout.unit is not None:
-            assert self.unit is not None
-            unit = unit_name(row.cells[layout.unit], row.place)
-            return replace(record, unit=unit, ids=((self.unit, unit),))
         ids = tuple((row.names[at], value) for at in layout.ids if (value := id_in(row.cells[at])))
+        if layout.unit is not None:
+            unit = unit_name(row.cells[layout.unit], row.place)
+            return replace(
+                record, unit=unit, ids=((self.unit or row.names[layout.unit], unit), *ids)
+            )
         return replace(record, ids=ids) if ids else record
 
     def ready_made(self, record: Record, place: str) -> Record:
@@ -223,19 +259,18 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
     text = tuple(map(find, columns.texts or ("text", "messages")))
     if not columns.more_texts:
         text = tuple(at for at in text if at is not None) if names else (0,)
+    parts = () if columns.more_texts else parts_beside(names, has_system=False)
     if all(at is None for at in text):
-        if {"PROMPT", "COMPLETION"} <= set(map(label_of, names)):
-            raise InputError(
-                "for such pairs, train with --text-column prompt --target-column completion, and "
-                "detect, preview or redact with --text-column prompt --text-column completion"
-            )
-        raise missing(columns.wanted_text())
+        if not (known := columns.texts_among(names)):
+            raise missing(columns.wanted_text())
+        text = (known[-1],)
+        parts = columns.pair_parts(names) or parts_beside(names, has_system=True)
     secrets = tuple(index for index in map(find, columns.secrets) if index is not None)
     unit, second, label = (
         require(name) if name else None
         for name in (columns.unit, columns.pair or columns.target, columns.label)
     )
-    if (set(text) & {*secrets, unit}) - {None}:
+    if ({*text, *(part.at for part in parts)} & {*secrets, unit}) - {None}:
         raise InputError("the text column cannot also be the unit or a secret column")
     if label is not None and label in (*text, *secrets, second):
         raise InputError("labels are public, so their column cannot be a text or a secret column")
@@ -244,17 +279,41 @@ def _layout(columns: Columns, names: tuple[str, ...]) -> Layout:
         raise InputError(f"the unit {NO_UNIT!r} means no column, and one has that name; rename it")
     others = (at for at in range(len(names)) if at not in (*text, second, label))
     ids = () if columns.unit_is_chosen else tuple(at for at in others if is_id_column(names[at]))
-    return Layout(text, unit, spans, secrets, second, label, ids)
+    is_one_text = not columns.more_texts and second is None and label is None
+    message = message_columns(names) if is_one_text and not columns.rows_are_units else None
+    if message and (message.conversation in text or message.speaker in (unit, *text)):
+        message = None
+    return Layout(text, unit, spans, secrets, second, label, ids, parts, message)
 
 
-def content_of(row: Row, at: int) -> Any:
-    """A cell's text, or its messages, which it may hold as JSON."""
-    content = plain(row.cells[at])
-    if isinstance(content, str) and row.names and _LIST_OF_OBJECTS.match(content):
-        label = label_of(row.names[at])
-        if label == "MESSAGES" or (label != "TEXT" and '"role"' in content):
-            return parse_json(content, f"{row.place}, messages")
-    return content
+def _fitted(layout: Layout, row: Row) -> Layout:
+    """Less what the names allow and this row's cells do not: a chat's parts, or being a message."""
+    at = layout.text[0]
+    assert at is not None
+    parts = [p for p in layout.parts if p.role != TOOLS or holds_tools(row.cells[p.at])]
+    is_pair = any(part.role == ASSISTANT for part in parts)
+    if is_pair or isinstance(content_of(row, at), list | tuple):
+        parts += [] if is_pair else [Part(MESSAGES, at)]
+        if layout.spans is not None:  # they count from the first message
+            parts.sort(key=lambda part: part.role == TOOLS)
+        return layout._replace(parts=tuple(parts), message=None)
+    if layout.message is None or layout.unit is not None:
+        return layout._replace(parts=())
+    unit = layout.message.conversation
+    ids = tuple(at for at in layout.ids if at != unit)
+    return layout._replace(parts=(), unit=unit, ids=ids)
+
+
+def _in_cell(row: Row, at: int | None, spans: Any) -> Record:
+    content: Any = None if at is None else content_of(row, at)
+    is_chat = isinstance(content, list | tuple)
+    record = parse_chat(content, row.place) if is_chat else parse_text(content, row.place)
+    return with_row_spans(record, content, spans, row.place) if spans else record
+
+
+def _posted(row: Row, columns: MessageColumns) -> Posted:
+    cells = (None if at is None else plain(row.cells[at]) for at in columns)
+    return Posted(*("" if cell is None else scalar_text(cell) for cell in cells))
 
 
 def unit_name(cell: Any, place: str, what: str = "unit") -> str:

@@ -6,15 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from selectivedp.errors import InputError
+from selectivedp.records.json_text import within_scalars
+from selectivedp.records.messages import Said, turns_of
 from selectivedp.records.names import label_of
-from selectivedp.records.record import USUAL_ROLES, Record, Turn
-from selectivedp.records.rows import SURROGATE, parse_json, plain
+from selectivedp.records.record import Record
+from selectivedp.records.roles import OWN_ROLES, TOOL_CALL, USUAL_ROLES
+from selectivedp.records.rows import parse_json, plain
+from selectivedp.records.text_files import SURROGATE
+from selectivedp.records.turns import Turn
 from selectivedp.spans import Span, merge_spans
 
 MAX_RECORD_CHARACTERS = 20_000_000
-
-# Fields in which a message says something that is not in its content.
-_UNREAD_FIELDS = ("tool_calls", "function_call", "refusal", "reasoning_content", "thinking")
 
 
 def parse_text(content: Any, place: str) -> Record:
@@ -46,29 +48,42 @@ def check_size(record: Record, place: str) -> Record:
 
 
 def parse_chat(messages: Sequence[Any], place: str) -> Record:
-    """Messages with a `role` and a `content`, and perhaps `spans` within that content."""
-    turns = []
+    """Messages in any form that `turns_of` reads, perhaps with `spans` within their content."""
+    turns, sayings = [], []
     for number, message in enumerate(messages, 1):
         where = f"{place}, message {number}"
-        if not isinstance(message, Mapping) or not isinstance(role := message.get("role"), str):
-            raise InputError(f"{where}: expected an object with a 'role' and a 'content'")
-        for field in _UNREAD_FIELDS:
-            if plain(message.get(field)):
-                raise InputError(f"{where}: {field!r} would be lost; move it into 'content'")
-        if "content" not in message:
-            raise InputError(f"{where}: no 'content'")
-        content = _message_content(plain(message["content"]), where)
-        spans = parse_spans(message.get("spans"), len(content.text), where)
-        role = usual if (usual := role.strip().lower()) in USUAL_ROLES else role
-        turns.append((parse_text(role, where), add_spans(content, spans)))
-    return join_turns(turns)
+        own = turns_of(message, where)
+        for said in own:
+            content = parse_text(said.text, where)
+            if said.is_content or len(own) == 1:
+                spans = parse_spans(message.get("spans"), len(content.text), where)
+                content = add_spans(content, spans)
+            turns.append((parse_text(said.role, where), content))
+        sayings += own
+    return _with_answers(join_turns(turns), sayings)
+
+
+def _with_answers(chat: Record, sayings: Sequence[Said]) -> Record:
+    """Tie each result that comes out of order to its call, since ids are not kept."""
+    turns, waiting, calls = list(chat.turns), dict[str, int](), 0
+    for index, said in enumerate(sayings):
+        calls += said.role == TOOL_CALL
+        if said.call_id is None:
+            continue
+        if said.role == TOOL_CALL:
+            waiting[str(said.call_id)] = calls
+        elif (number := waiting.pop(str(said.call_id), 0)) > min(waiting.values(), default=calls):
+            turns[index] = turns[index]._replace(answers=number)
+    return replace(chat, turns=tuple(turns)) if calls else chat
 
 
 def with_row_spans(record: Record, content: Any, cell: Any, place: str) -> Record:
     """Add the `spans` of a whole row, whose text or messages were given as `content`."""
     spans = parse_spans(cell, len(record.text), place)
-    messages = zip(content if record.turns else (), record.turns, strict=True)
-    if spans and any(len(given["role"]) != len(turn.role) for given, turn in messages):
+    roles = (str(message.get("role")) for message in (content if record.turns else ()))
+    if spans and any(
+        role != role.strip() and role.strip().lower() in USUAL_ROLES for role in roles
+    ):
         raise InputError(
             f"{place}: spaces around a role leave it unclear where the row's spans stand; "
             "remove them"
@@ -130,22 +145,13 @@ def with_turns(chat: Record, messages: Iterable[tuple[Record, Record]]) -> Recor
     """The chat with another role and content for each turn, and all else as it was."""
     joined = join_turns(messages)
     pairs = zip(joined.turns, chat.turns, strict=True)
-    turns = tuple(new._replace(tag=old.tag, learned=old.learned) for new, old in pairs)
+    turns = tuple(old._replace(role=new.role, start=new.start, end=new.end) for new, old in pairs)
     return replace(chat, text=joined.text, spans=joined.spans, turns=turns)
 
 
 def shift_spans(spans: Iterable[Span], by: int) -> tuple[Span, ...]:
     """Move spans `by` characters to the right, or to the left if it is negative."""
     return tuple(Span(start + by, end + by, label) for start, end, label in spans)
-
-
-def _message_content(content: Any, place: str) -> Record:
-    if isinstance(content, list | tuple):
-        parts = [part.get("text") if isinstance(part, Mapping) else part for part in content]
-        if not all(isinstance(part, str) for part in parts):
-            raise InputError(f"{place}: a part of the content is not text, and would be lost")
-        content = "\n".join(map(str, parts))
-    return parse_text(content, place)
 
 
 def parse_spans(cell: Any, length: int, place: str) -> list[Span]:
@@ -203,6 +209,7 @@ def add_spans(record: Record, spans: Sequence[Span]) -> Record:
 
     Spans that overlap are merged. In a chat they are then cut to the messages' contents, and to
     roles that may be a speaker's name, so that replacing them leaves the chat's structure intact.
+    Likewise they are cut to the strings and numbers of any JSON in the text.
 
     Args:
         record: The record, whose own spans are kept.
@@ -215,7 +222,7 @@ def add_spans(record: Record, spans: Sequence[Span]) -> Record:
     """
     if not spans:
         return record
-    merged = merge_spans([*record.spans, *spans])
+    merged = within_scalars(record.text, merge_spans([*record.spans, *spans]))
     if record.turns:
         merged = [part for span in merged for part in _within_turns(span, record.turns)]
     return replace(record, spans=tuple(merged))
@@ -224,7 +231,7 @@ def add_spans(record: Record, spans: Sequence[Span]) -> Record:
 def _within_turns(span: Span, turns: Sequence[Turn]) -> Iterable[Span]:
     index = bisect_right(turns, span.start, key=lambda turn: turn.end)
     while index < len(turns) and (turn := turns[index]).role_range()[0] < span.end:
-        roles = [] if turn.role in USUAL_ROLES else [turn.role_range()]
+        roles = [] if turn.role in OWN_ROLES else [turn.role_range()]
         for start, end in [*roles, (turn.start, turn.end)]:
             if (start := max(span.start, start)) < (end := min(span.end, end)):
                 yield Span(start, end, span.label)

@@ -40,8 +40,8 @@ class Declared:
 
     def marked(self, record: Record) -> Record:
         """The record with a span on each mention of its unit's secrets."""
-        assert record.unit is not None
-        return add_spans(record, self._by_unit[record.unit].find(record.text))
+        values = None if record.unit is None else self._by_unit.get(record.unit)
+        return add_spans(record, values.find(record.text)) if values else record
 
 
 def declared_in(row: Row, positions: Iterable[int]) -> list[tuple[str, str]]:

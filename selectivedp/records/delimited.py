@@ -5,15 +5,16 @@ import io
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 from selectivedp.errors import InputError
 from selectivedp.records.columns import Columns
-from selectivedp.records.rows import MAX_LINE_CHARACTERS, Row, read_lines
+from selectivedp.records.header import filled, find_header, names_of
+from selectivedp.records.rows import Row
+from selectivedp.records.text_files import MAX_LINE_CHARACTERS, format_of, read_lines
 
-MAX_TITLE_ROWS = 50
 NO_DELIMITER = "\x1f"  # in a table of one column, a comma is part of the text
+_DELIMITERS = {".csv": ",;\t|", ".tsv": "\t,;|", ".txt": "\t"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class DelimitedFile:
     def open(cls, path: Path, columns: Columns) -> "DelimitedFile":
         """Find the header: the delimiter is the one that makes the text column appear."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-        delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+        delimiters = _DELIMITERS[format_of(path)]
         tables = (cls(path, delimiter)._with_header(columns) for delimiter in delimiters)
         table = max(tables, key=lambda table: len(table.header))
         if not table.header:
@@ -48,7 +49,7 @@ class DelimitedFile:
         width = len(self.header)
         for line, cells in self._body():
             place = f"{self.path}, line {line}"
-            if _filled(cells[width:]) or len(cells) < self.text_cells:
+            if filled(cells[width:]) or len(cells) < self.text_cells:
                 raise InputError(
                     f"{place}: {len(cells)} cells under a header of {width}; "
                     "put quotes around cells that hold the delimiter or a line break"
@@ -85,28 +86,27 @@ class DelimitedFile:
     def _body(self) -> Iterator[tuple[int, list[str]]]:
         """The rows below the header. Empty ones are spacing, but a lone "" is an empty text."""
         for line, cells in self._parse():
-            if line > self.header_line and (_filled(cells) or cells == [""]):
+            if line > self.header_line and (filled(cells) or cells == [""]):
                 yield line, cells
 
     def _with_header(self, columns: Columns) -> "DelimitedFile":
-        above: list[int] = []
-        for line, cells in islice(self._parse(strict=False), MAX_TITLE_ROWS + 1):
-            names = [cell.strip().strip('"') if cell[:1] == " " else cell for cell in cells]
-            found = [index for index, name in enumerate(names) if columns.is_text(name)]
-            if found and _is_title(above, _filled(cells)):
-                padded = len(cells) > 1 and cells[0][:1] != " "
-                second = [at for at, name in enumerate(names) if columns.is_second_text(name)]
-                texts = found if columns.more_texts else found[:1]
-                return replace(
-                    self,
-                    padded=padded and all(cell[:1] == " " for cell in cells[1:]),
-                    header=tuple(names),
-                    header_line=line,
-                    text_cells=max([*texts, *second]) + 1,
-                )
-            is_excel_hint = line == 1 and "".join(cells).startswith("sep=")
-            above.append(0 if is_excel_hint else _filled(cells))
-        return self
+        """The table with the header that it has under this delimiter, if any."""
+        line, cells = find_header(self._parse(strict=False), columns)
+        if not cells:
+            return self
+        names = names_of(cells)
+        texts = columns.texts_among(names)
+        if not columns.more_texts and columns.is_text(names[texts[0]]):
+            texts = texts[:1]  # of `text` and `messages`
+        second = [at for at, name in enumerate(names) if columns.is_second_text(name)]
+        padded = len(cells) > 1 and cells[0][:1] != " "
+        return replace(
+            self,
+            padded=padded and all(cell[:1] == " " for cell in cells[1:]),
+            header=names,
+            header_line=line,
+            text_cells=max([*texts, *second]) + 1,
+        )
 
     def _is_unquoted(self) -> bool:
         """Many TSV files have no quoting: there, a quote would swallow the rows after it."""
@@ -119,14 +119,3 @@ class DelimitedFile:
             swallows_rows = sum(1 for _ in self._body()) < len(widths)
             return a_row_per_line and swallows_rows and len(self.header) > 1
         return a_row_per_line
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
-
-
-def _is_title(above: list[int], width: int) -> bool:
-    """Whether rows with these numbers of cells are a title, and not data, above such a header."""
-    widest = max(above, default=0)
-    set_apart = not above or above[-1] == 0
-    return widest <= max(width - 1, 1) if set_apart else widest <= 1 < width

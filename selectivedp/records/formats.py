@@ -2,15 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from selectivedp.errors import InputError
-from selectivedp.files import StrPath
 from selectivedp.records.columns import Columns
 from selectivedp.records.delimited import DelimitedFile
+from selectivedp.records.header import find_header
+from selectivedp.records.id_columns import is_id_column, nouns_of
+from selectivedp.records.json_file import JsonFile
 from selectivedp.records.markup import is_marked, load_marked
-from selectivedp.records.rows import Row, parse_json, read_lines
+from selectivedp.records.names import is_header
+from selectivedp.records.paths import FORMATS
+from selectivedp.records.rows import Row, parse_json
+from selectivedp.records.text_files import format_of, open_bytes, read_lines
+from selectivedp.records.workbook import Workbook
 
 
 @dataclass(frozen=True)
@@ -29,34 +36,14 @@ class LinesFile:
                 yield Row.of(place, item)
 
 
-@dataclass(frozen=True, repr=False)
-class JsonFile:
-    """A list of records, alone or under `key` of an object; or a single record."""
-
-    path: Path
-    document: Any
-    key: str | None = None
-
-    @classmethod
-    def open(cls, path: Path, columns: Columns) -> "JsonFile | LinesFile":
-        try:
-            document = parse_json("".join(read_lines(path)), str(path))
-        except InputError:
-            lines = LinesFile(path, is_json=True)  # `datasets` writes JSON Lines under this suffix
-            if _starts_well(lines):
-                return lines
-            raise
-        if isinstance(document, dict) and not any(map(columns.is_text, document)):
-            lists = [key for key, value in document.items() if isinstance(value, list)]
-            # One record with a list of tags is not a list of texts.
-            if len(lists) == 1 and (len(document) == 1 or str not in map(type, document[lists[0]])):
-                return cls(path, document, lists[0])
-        return cls(path, document)
-
-    def rows(self) -> Iterator[Row]:
-        items = self.document if self.key is None else self.document[self.key]
-        for number, item in enumerate(items if isinstance(items, list) else [items], 1):
-            yield Row.of(f"{self.path}, record {number}", item)
+def _open_json(path: Path, columns: Columns) -> JsonFile | LinesFile:
+    try:
+        return JsonFile.of(path, parse_json("".join(read_lines(path)), str(path)), columns)
+    except InputError:
+        lines = LinesFile(path, is_json=True)  # `datasets` writes JSON Lines under this suffix
+        if _starts_well(lines):
+            return lines
+        raise
 
 
 def _starts_well(lines: LinesFile) -> bool:
@@ -79,7 +66,7 @@ class ParquetFile:
         import pyarrow.parquet
 
         try:
-            with pyarrow.parquet.ParquetFile(self.path) as file:
+            with open_bytes(self.path) as content, pyarrow.parquet.ParquetFile(content) as file:
                 yield from file.iter_batches(batch_size=1024)
         except (pyarrow.ArrowException, OSError):
             raise InputError(f"{self.path}: not a readable Parquet file") from None
@@ -88,10 +75,11 @@ class ParquetFile:
         number = 0
         for batch in self.batches():
             names = tuple(batch.schema.names)
+            used = self.columns.used_among(names)
             try:
                 cells = [
-                    column.to_pylist() if self.columns.uses(name) else [None] * len(batch)
-                    for name, column in zip(names, batch.columns, strict=True)
+                    column.to_pylist() if at in used else [None] * len(batch)
+                    for at, column in enumerate(batch.columns)
                 ]
             except ValueError:
                 raise InputError(f"{self.path}: a column in use is not UTF-8 text") from None
@@ -108,30 +96,51 @@ class MarkedFile:
 
     def rows(self) -> Iterator[Row]:
         for number, record in enumerate(load_marked(self.path), 1):
-            yield Row(f"{self.path}, record {number}", (), [record.messages() or record.text])
+            turns = [
+                {"role": t.role, "content": record.text[t.start : t.end]} for t in record.turns
+            ]
+            yield Row(f"{self.path}, record {number}", (), [turns or record.text])
 
 
-DataFile = LinesFile | MarkedFile | JsonFile | DelimitedFile | ParquetFile
+DataFile = LinesFile | MarkedFile | JsonFile | DelimitedFile | ParquetFile | Workbook
 
 
-def open_file(path: StrPath, columns: Columns) -> DataFile:
+def open_file(path: Path, columns: Columns) -> DataFile:
     """The reader for a file, chosen by its suffix."""
-    path = Path(path).expanduser()
     if not path.is_file():
-        problem = "is not a file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {problem}")
-    match path.suffix.lower():
+        raise InputError(f"{path} is not a file")
+    match format_of(path):
         case ".txt" if is_marked(path):
             return MarkedFile(path)
+        case ".txt" if _has_header(path, columns):
+            return DelimitedFile.open(path, columns)
         case ".txt":
             return LinesFile(path, is_json=False)
         case ".jsonl" | ".ndjson":
             is_list = next(read_lines(path), "").strip() in ("[", "{")  # indented JSON
-            return JsonFile.open(path, columns) if is_list else LinesFile(path, is_json=True)
+            return _open_json(path, columns) if is_list else LinesFile(path, is_json=True)
         case ".json":
-            return JsonFile.open(path, columns)
+            return _open_json(path, columns)
         case ".csv" | ".tsv":
             return DelimitedFile.open(path, columns)
+        case ".xlsx":
+            return Workbook(path, columns)
         case ".parquet":
             return ParquetFile(path, columns)
-    raise InputError(f"{path}: unknown format; use .txt, .jsonl, .json, .csv, .tsv or .parquet")
+    raise InputError(f"{path}: unknown format; use {', '.join(FORMATS)}, perhaps with .gz")
+
+
+def _has_header(path: Path, columns: Columns) -> bool:
+    """Whether a text file is a table with tabs, as Excel saves one."""
+    rows = (line.rstrip("\r\n").split("\t") for line in read_lines(path))
+    unquoted = ([cell.strip('"') for cell in row] for row in rows)
+    first = next(unquoted, [])
+    line, cells = find_header(enumerate(chain([first], unquoted), 1), columns)
+    if len(cells) > 1 or (line == 1 and columns.is_text(cells[0])):
+        return True
+    # A header whose text column has another name must not pass for a record.
+    return len(first) > 1 and all(map(is_header, first)) and any(map(_names_an_id, first))
+
+
+def _names_an_id(name: str) -> bool:
+    return is_id_column(name) and "id" in nouns_of(name)

@@ -80,6 +80,12 @@ def is_id_column(name: str) -> bool:
     return says_id and noun not in THINGS
 
 
+def is_conversation_column(name: str) -> bool:
+    """Whether the name is like "conversation_id", "chatId", "ticket no" or "thread"."""
+    nouns = [word for word in nouns_of(name) if word not in _ID_LIKE]
+    return is_id_column(name) and bool(nouns) and nouns[-1] in _CONVERSATIONS | {"call", "case"}
+
+
 def id_in(cell: Any) -> str | None:
     """The id in a cell; None if it holds a role, a flag, a sentence or nothing."""
     cell = plain(cell)

@@ -1,10 +1,9 @@
 """From a file or a dataset to records."""
 
-import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from io import IOBase
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from selectivedp.records.formats import open_file
 from selectivedp.records.markup import is_marked, load_marked
 from selectivedp.records.names import label_of
 from selectivedp.records.occurrences import Values
+from selectivedp.records.paths import files_of, name_of, names_files
 from selectivedp.records.record import Record
 from selectivedp.records.rows import Row
 from selectivedp.records.store import stored
@@ -37,8 +37,8 @@ def load_records(
     `secret_columns`.
 
     Args:
-        source: A path, a list of strings or dicts, a DataFrame or a `datasets.Dataset`.
-            docs/data.md lists the formats.
+        source: A file, a folder, a pattern or a list of paths; a list of strings or dicts, a
+            DataFrame or a `datasets.Dataset`. docs/data.md lists the formats and layouts.
         text_column: The column of text or of chat messages, if it is not `text` or `messages`.
             With a list of names, a row gives a record for each, and they are in one unit.
         unit_column: Rows that share its value are one privacy unit. With "none", each row is one.
@@ -95,14 +95,16 @@ def read_records(source: Source, columns: Columns) -> Iterator[Record]:
         >>> [record.text for record in read_records(rows, Columns(text="note"))]
         ['Hello.', 'Goodbye.']
     """
-    if isinstance(source, str | os.PathLike) and is_marked(path := Path(source).expanduser()):
-        return iter(_labelling_file(path, columns))
-    if columns.unit and columns.secrets:
-        return _with_their_units_secrets(source, columns)
-    return (
-        add_spans(record, Values(secrets).find(record.text)) if secrets else record
-        for record, secrets in _read(source, columns)
-    )
+    name = name_of(source)
+    if names_files(source):
+        source = files_of(source)
+        if all(map(is_marked, source)):
+            return (record for path in source for record in _labelling_file(path, columns))
+        if marked := next(filter(is_marked, source), None):
+            raise InputError(f"{marked} is a labelling file, so it cannot be read with other data")
+    if not columns.secrets:
+        return (record for record, _ in _read(source, name, columns))
+    return _with_their_units_secrets(source, name, columns)
 
 
 def _labelling_file(path: Path, columns: Columns) -> list[Record]:
@@ -115,28 +117,37 @@ def _labelling_file(path: Path, columns: Columns) -> list[Record]:
     return records
 
 
-def _with_their_units_secrets(source: Source, columns: Columns) -> Iterator[Record]:
-    """A unit's last row may declare a secret that its first mentions, so this takes two passes."""
+def _with_their_units_secrets(source: Source, name: str, columns: Columns) -> Iterator[Record]:
+    """A unit's last row may declare a secret that its first mentions, so units take two passes."""
     declared = Declared()
 
     def noted() -> Iterator[Record]:
-        for record, secrets in _read(source, columns):
-            assert record.unit is not None
-            declared.add(record.unit, secrets)
-            yield record
+        for record, secrets in _read(source, name, columns):
+            if columns.unit or record.posted:
+                assert record.unit is not None
+                declared.add(record.unit, secrets)
+                yield record
+            else:
+                yield add_spans(record, Values(secrets).find(record.text))
 
-    if isinstance(source, str | os.PathLike | Sized):  # it can be read again
-        for _ in noted():
+    records = noted()
+    if columns.unit and isinstance(source, Sized):  # it can be read again
+        for _ in records:
             pass
-        records = noted()
-    else:
-        records = (record for [record] in stored([record] for record in noted()))
-    yield from map(declared.marked, records)
+        yield from map(declared.marked, noted())
+        return
+    for first in records:
+        if columns.unit or first.posted:
+            rest = stored([record] for record in chain([first], records))
+            yield from (declared.marked(record) for [record] in rest)
+        else:
+            yield first
 
 
-def _read(source: Source, columns: Columns) -> Iterator[tuple[Record, list[tuple[str, str]]]]:
+def _read(
+    source: Source, name: str, columns: Columns
+) -> Iterator[tuple[Record, list[tuple[str, str]]]]:
     """Each record, with the (value, label) of each secret that its row declares."""
-    name = str(source) if isinstance(source, str | os.PathLike) else "the dataset"
     has_text = False
     optional = columns.secrets + (columns.texts if columns.more_texts else ())  # in any one row
     unseen = {label_of(column): column for column in optional}
@@ -160,8 +171,9 @@ def _read(source: Source, columns: Columns) -> Iterator[tuple[Record, list[tuple
 
 def rows_of(source: Any, columns: Columns) -> Iterator[Any]:
     """A source's rows, or its records if it holds them already."""
-    if isinstance(source, str | os.PathLike):
-        yield from open_file(source, columns).rows()
+    if names_files(source):
+        for path in files_of(source):
+            yield from open_file(path, columns).rows()
     elif hasattr(source, "itertuples"):  # a DataFrame; iterating over it would give its header
         names = tuple(map(str, source.columns))
         for number, cells in enumerate(source.itertuples(index=False, name=None), 1):
@@ -171,13 +183,6 @@ def rows_of(source: Any, columns: Columns) -> Iterator[Any]:
             "expected a path, a list of records, a DataFrame or one split of a dataset, "
             f"found {type(source).__name__}"
         )
-    elif isinstance(source, list | tuple) and source and all(map(_names_a_file, source)):
-        raise InputError("these are files' names; give one path, or join their `load_records`")
     else:
         for number, item in enumerate(source, 1):
             yield item if isinstance(item, Record) else Row.of(f"record {number}", item)
-
-
-def _names_a_file(item: Any) -> bool:
-    is_name = isinstance(item, str) and re.fullmatch(r".{1,200}\.\w{3,7}", item)
-    return isinstance(item, os.PathLike) or bool(is_name and os.path.isfile(item))  # noqa: PTH113

@@ -11,7 +11,8 @@ from selectivedp.errors import InputError
 from selectivedp.records.columns import unit_name
 from selectivedp.records.content import join_turns, split_turns
 from selectivedp.records.record import Record
-from selectivedp.records.rows import parse_json, read_lines
+from selectivedp.records.rows import parse_json
+from selectivedp.records.text_files import format_of, read_lines
 from selectivedp.spans import Span
 
 _TITLE = "# selectivedp labelled sample, format "
@@ -55,7 +56,7 @@ def _dump(records: Iterable[tuple[int, Record]], instructions: str) -> str:
 
 def is_marked(path: Path) -> bool:
     """Whether the file starts as `dump_marked` writes it, even if its comments were removed."""
-    if not (path.is_file() and path.suffix.lower() == ".txt"):
+    if not (path.is_file() and format_of(path) == ".txt"):
         return False
     for line in map(str.strip, read_lines(path)):
         if line.startswith((_TITLE, f'{_RECORD} {{"record": ')):

@@ -33,13 +33,14 @@ def words_of(name: str) -> tuple[str, ...]:
 
 def listed(names: Collection[str]) -> str:
     """Column names for a message. Any that looks like data is counted, and not shown."""
-    shown = [repr(name) for name in names if _is_header(name)][:_MOST_LISTED]
+    shown = [repr(name) for name in names if is_header(name)][:_MOST_LISTED]
     if hidden := len(names) - len(shown):
         shown.append(f"{hidden} not shown")
     return ", ".join(shown) or "none"
 
 
-def _is_header(name: str) -> bool:
+def is_header(name: str) -> bool:
+    """Whether it looks like a column's name, and not like data."""
     return len(name) <= _LONGEST_HEADER and bool(_HEADER.fullmatch(name.strip()))
 
 

@@ -6,6 +6,7 @@ import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 
+from selectivedp.records.json_text import unescaped
 from selectivedp.spans import Span
 
 MIN_INSIDE_WORD = 4  # "Ann" is not in "Annual", but "Smith" is in "jsmith"
@@ -43,7 +44,7 @@ class Values:
         """
         if not self._labels:
             return []
-        folded, origin = _fold(text)
+        folded, origin = _fold(unescaped(text))
         return [
             Span(origin[start], max(origin[end], origin[end - 1] + 1), label)
             for words, label in self._labels.items()

@@ -2,34 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from selectivedp.records.turns import Turn, template_messages, tools_of
 from selectivedp.spans import Span
 
-USUAL_ROLES = ("system", "developer", "user", "assistant", "tool")
 
+class Posted(NamedTuple):
+    """A message row's conversation, speaker, and time or number, as its cells spell them."""
 
-class Turn(NamedTuple):
-    """One message of a chat, whose content is `text[start:end]` of its record.
-
-    Attributes:
-        role: Who speaks, such as "user".
-        start: Where the content begins in the record's text.
-        end: Where it ends.
-        tag: A public label for the message, which is never detected or replaced. A model in
-            training reads it in brackets before the content.
-        learned: False for a reply that is only context, and is not to be learned.
-    """
-
-    role: str
-    start: int
-    end: int
-    tag: str = ""
-    learned: bool = True
-
-    def role_range(self) -> tuple[int, int]:
-        """Where the role stands in the record's text."""
-        return self.start - 2 - len(self.role), self.start - 2
+    conversation: str
+    speaker: str
+    order: str
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -37,18 +21,19 @@ class Record:
     """A text or a chat from one row of the input, with its secrets marked.
 
     Its `repr` shows no field, so that logs and tracebacks cannot quote it. A pair of texts, or a
-    source and its target, is a chat of two turns. `ids` and `column` do not count in comparisons.
+    source and its target, is a chat of two turns. Comparisons leave out the last three fields.
 
     Attributes:
         text: The text. For a chat it has a line "role: content" for each message.
         unit: Records that share it are one privacy unit. With None, the record is a unit alone.
         spans: The secrets, sorted and disjoint. In a chat each lies within one content, or within
-            a role that is not one of `USUAL_ROLES`, since that may be a speaker's name.
+            a role that is an unusual one, since that may be a speaker's name.
         turns: Where a chat's messages stand in `text`; empty for plain text.
         label: The class, for a classifier. It is public.
         ids: The row's (column, value) for the unit column or, if none was chosen, for each column
             that looks like one.
         column: The name of the text column, if the row has several.
+        posted: If the row is one message of a conversation, what `as_chats` needs to place it.
 
     Examples:
         >>> record = Record("Call Ann today.", spans=(Span(5, 8, "PERSON"),))
@@ -63,14 +48,19 @@ class Record:
     label: str | None = None
     ids: tuple[tuple[str, str], ...] = field(default=(), compare=False)
     column: str | None = field(default=None, compare=False)
+    posted: Posted | None = field(default=None, compare=False)
 
     def unit_column(self) -> str | None:
         """The column that `unit` was read from; None if a caller set it, or there is none."""
         return next((column for column, value in self.ids if value == self.unit), None)
 
-    def messages(self) -> list[dict[str, str]]:
-        """The chat as a chat template takes it; empty for plain text."""
-        return [{"role": t.role, "content": self.text[t.start : t.end]} for t in self.turns]
+    def messages(self) -> list[dict[str, Any]]:
+        """The chat as a chat template takes it, with the usual roles; empty for plain text."""
+        return template_messages(self.text, self.turns)
+
+    def tools(self) -> list[dict[str, Any]]:
+        """The schemas of the functions that the assistant may call."""
+        return tools_of(self.text, self.turns)
 
     def pieces(self) -> Iterator[tuple[str, str | None]]:
         """The text cut at its spans: each piece with its label, or None outside them."""

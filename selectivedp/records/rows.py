@@ -2,14 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from selectivedp.errors import InputError
 
-MAX_LINE_CHARACTERS = 200_000_000
-SURROGATE = re.compile("[\ud800-\udfff]")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
@@ -25,23 +22,6 @@ class Row(NamedTuple):
         if isinstance(item, Mapping):
             return cls(place, tuple(map(str, item)), list(item.values()))
         return cls(place, (), [item])
-
-
-def read_lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file, with their endings as they are."""
-    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
-            if number == 1 and "\0" in line:
-                raise InputError(
-                    f"{path}, line 1: a NUL, as in UTF-16 or a zip; save it as plain UTF-8"
-                )
-            if not line.isascii() and SURROGATE.search(line):
-                raise InputError(f"{path}, line {number}: not UTF-8; save the file as UTF-8")
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise InputError(
-                    f"{path}, line {number}: over the limit of {MAX_LINE_CHARACTERS:,} characters"
-                )
-            yield line
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

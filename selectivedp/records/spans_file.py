@@ -13,7 +13,8 @@ from selectivedp.files import StrPath, write_text
 from selectivedp.records.content import add_spans, parse_spans, spans_by_column
 from selectivedp.records.formats import LinesFile
 from selectivedp.records.record import Record, by_row
-from selectivedp.records.rows import parse_json, read_lines
+from selectivedp.records.rows import parse_json
+from selectivedp.records.text_files import read_lines
 
 FORMAT_VERSION = 2
 

@@ -8,7 +8,8 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any, TypeVar
 
-from selectivedp.records.record import Record, Turn, Unit
+from selectivedp.records.record import Posted, Record, Unit
+from selectivedp.records.turns import Turn
 from selectivedp.spans import Span
 
 MEMORY_BYTES = 1 << 28
@@ -61,10 +62,7 @@ def stored(units: Iterable[Unit]) -> Sequence[Unit]:
 
     def unpacked(index: int) -> Unit:
         data = packed[index] if index < len(packed) else spill[index - len(packed)]
-        return [
-            Record(text, unit, tuple(map(Span._make, spans)), tuple(map(Turn._make, turns)), *rest)
-            for text, unit, spans, turns, *rest in marshal.loads(data)
-        ]
+        return list(map(_record, marshal.loads(data)))
 
     return Computed(len(packed) + len(spill), unpacked)
 
@@ -72,11 +70,20 @@ def stored(units: Iterable[Unit]) -> Sequence[Unit]:
 def _fields(record: Record) -> tuple[Any, ...]:
     """As built-in types, since marshal takes a NumPy scalar for bytes."""
     spans = [(int(start), int(end), str(label)) for start, end, label in record.spans]
-    turns = [(str(r), int(a), int(b), str(tag), bool(on)) for r, a, b, tag, on in record.turns]
+    turns = [
+        (str(role), int(start), int(end), str(tag), bool(learned), int(answers))
+        for role, start, end, tag, learned, answers in record.turns
+    ]
     names = record.unit, record.label, record.column
     unit, label, column = (None if name is None else str(name) for name in names)
     ids = tuple((str(name), str(value)) for name, value in record.ids)
-    return str(record.text), unit, spans, turns, label, ids, column
+    return str(record.text), unit, spans, turns, label, ids, column, tuple(record.posted or ())
+
+
+def _record(fields: tuple[Any, ...]) -> Record:
+    text, unit, spans, turns, label, ids, column, posted = fields
+    spans, turns = tuple(map(Span._make, spans)), tuple(map(Turn._make, turns))
+    return Record(text, unit, spans, turns, label, ids, column, Posted(*posted) if posted else None)
 
 
 class _Spill:

@@ -1,21 +1,22 @@
 """Rows of named cells, for data that is more than a text a row."""
 
 import math
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from selectivedp.errors import InputError
+from selectivedp.records.chat_cells import collection_in
 from selectivedp.records.columns import Columns, unit_name
 from selectivedp.records.content import check_size, parse_chat, parse_text, with_row_spans
 from selectivedp.records.declared import declared_in
 from selectivedp.records.id_columns import id_in, is_id_column
 from selectivedp.records.load import Source, rows_of
 from selectivedp.records.names import label_of, listed
+from selectivedp.records.paths import name_of
 from selectivedp.records.record import Record
-from selectivedp.records.rows import Row, parse_json, plain
+from selectivedp.records.rows import Row, plain
 
 _DECIMAL_COMMA = re.compile(r"-?\d+,(?!\d{3}$)\d+")  # 1,234 may be a thousand and more
 
@@ -26,6 +27,9 @@ class _AnyOf(Columns):
 
     def is_text(self, name: str) -> bool:
         return label_of(name) in map(label_of, self.keys)
+
+    def texts_among(self, names: Sequence[str]) -> list[int]:
+        return [at for at, name in enumerate(names) if self.is_text(name)]
 
     def uses(self, name: str) -> bool:
         return True
@@ -85,9 +89,8 @@ class Cells:
         return number
 
     def nested(self, name: str) -> Any:
-        """A list or an object, which a table's cell holds as JSON."""
-        cell = self.get(name)
-        return parse_json(cell, f"{self.place}, {name}") if isinstance(cell, str) else cell
+        """A list or an object, which a table's cell holds as JSON or as Python prints it."""
+        return collection_in(self.get(name), f"{self.place}, {name}")
 
     def chat(self, name: str) -> Record:
         """The cell's list of messages as a record, with their `spans` and the row's."""
@@ -132,5 +135,4 @@ def read_table(source: Source, *keys: str) -> Iterator[Cells]:
         empty = False
         yield Cells(row) if isinstance(row, Row) else Cells.of("a record", None)
     if empty:
-        name = source if isinstance(source, str | os.PathLike) else "the dataset"
-        raise InputError(f"{name} has no rows")
+        raise InputError(f"{name_of(source)} has no rows")

@@ -47,6 +47,7 @@ class UnitSurvey:
     def __init__(self) -> None:
         self._columns: set[str | None] = set()
         self._ids = RepeatedIds()
+        self._seen: set[int] = set()
 
     def watch(self, records: Iterable[Record]) -> Iterator[Record]:
         """Yield the records as they are."""
@@ -55,7 +56,14 @@ class UnitSurvey:
             is_grouped_by_caller = row[0].unit is not None and row[0].column is None
             if column is None and not is_grouped_by_caller:
                 self._ids.add(row[0].ids)
+            elif row[0].posted:  # its conversation is its unit, unless a customer has several
+                self._ids.add(pair for pair in row[0].ids[1:] if self._is_new(row[0].unit, pair))
             yield from row
+
+    def _is_new(self, unit: str | None, pair: tuple[str, str]) -> bool:
+        count = len(self._seen)
+        self._seen.add(hash((unit, pair)))
+        return len(self._seen) > count
 
     def column(self) -> str | None:
         """The one column from which every record has its unit, if there is one."""

@@ -7,9 +7,10 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from selectivedp.detect.headers import Path
 from selectivedp.errors import InputError
-from selectivedp.records.rows import SURROGATE, parse_json, plain, scalar_text
-from selectivedp.redact.headers import Path
+from selectivedp.records.rows import parse_json, plain, scalar_text
+from selectivedp.records.text_files import SURROGATE
 
 _FIELD_NAME = re.compile(r"[a-z][A-Za-z_]*\d?")
 _BINARY = "\0"  # stands for bytes that are no text

@@ -14,22 +14,24 @@ from selectivedp.detect.files import FileJob
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.progress import Update
-from selectivedp.records import Record, read_lines, spans_detector
+from selectivedp.records import read_lines, spans_detector
 from selectivedp.records.columns import Columns, Layout, Names, names_in
-from selectivedp.records.formats import DataFile, JsonFile, MarkedFile, ParquetFile, open_file
+from selectivedp.records.formats import DataFile, MarkedFile, ParquetFile, open_file
+from selectivedp.records.json_file import JsonFile
 from selectivedp.records.names import label_of
+from selectivedp.records.paths import Paths, files_of, name_of
 from selectivedp.records.rows import Row
 from selectivedp.records.spans_file import check_spans_file, with_spans
 from selectivedp.redact.cells import Value, values_in
 from selectivedp.redact.others import Examiner, UnitSecrets
+from selectivedp.redact.output import Output
 from selectivedp.redact.rows import ExaminedRow, RedactedRow, RowRedactor, Summary
 from selectivedp.redact.view import Masks, Replacer, unit_replacements
-from selectivedp.redact.writers import write_like
 from selectivedp.spans import Span
 
 
 def redact_file(
-    path: StrPath,
+    path: Paths,
     out: StrPath,
     detector: DetectorSpec | None = None,
     *,
@@ -48,8 +50,8 @@ def redact_file(
     call continues an interrupted run, if the detector is given by name and the data is unchanged.
 
     Args:
-        path: The file to read.
-        out: A new file, with the same suffix.
+        path: The file to read; or a folder, a pattern or a list of paths, read as one data set.
+        out: A new file of the same format or, for a copy of each of several files, a new folder.
         detector: Anything that `get_detector` takes. By default it is "default" or, with `spans`,
             the built-in parts of the detector that made them.
         replacer: Makes the text that stands for a secret; by default `Masks()`.
@@ -78,14 +80,13 @@ def redact_file(
     """
     columns = Columns.of(text_column, unit_column, secret_columns)
     kept = names_in(keep_columns)
-    source = open_file(path, _AllBut(**vars(columns), kept=kept))
-    if Path(out).suffix.lower() != source.path.suffix.lower():
-        raise InputError(f"the output keeps the input's format: end it with {source.path.suffix}")
-    job = FileJob.start(path, out, columns)
-    _check_kept(source, columns, kept)
+    sources = [open_file(each, _AllBut(**vars(columns), kept=kept)) for each in files_of(path)]
+    output = Output.of(path, sources, out)
+    job = FileJob.start([source.path for source in sources], output.path, columns)
+    _check_kept(sources, columns, kept)
     if detector is None:
         detector = "default" if spans is None else _detector_behind(spans)
-    redaction = _Redaction(source, job, kept, Examiner(detector), replacer or Masks(), seed)
+    redaction = _Redaction(output, job, kept, Examiner(detector), replacer or Masks(), seed)
     if spans is None:
         with job.detected(get_detector(detector), isinstance(detector, str), on_progress) as found:
             return redaction.run(found, on_progress)
@@ -109,17 +110,24 @@ def _detector_behind(spans: StrPath) -> str:
     return "+".join(filter(is_built_in, parts)) or "fast"
 
 
-def _check_kept(source: DataFile, columns: Columns, kept: Sequence[str]) -> None:
-    for name in kept:
-        if columns.is_text(name) or label_of(name) in map(label_of, ("spans", *columns.secrets)):
-            raise InputError(f"{name!r} holds text, spans or secrets, so it cannot be kept")
-    absent = [name for name in kept if label_of(name) not in map(label_of, _beside(source).names)]
-    for row in source.rows() if absent else ():
+def _check_kept(sources: Sequence[DataFile], columns: Columns, kept: Sequence[str]) -> None:
+    beside = {label_of(name) for source in sources for name in _beside(source).names}
+    absent = [name for name in kept if label_of(name) not in beside]
+    own = set(map(label_of, ("spans", *columns.secrets)))
+    for _, row in _rows(sources) if absent else ():
+        own.update(label_of(row.names[at]) for at in columns.texts_among(row.names))
         absent = [name for name in absent if label_of(name) not in map(label_of, row.names)]
         if not absent:
-            return
+            break
+    for name in kept:
+        if columns.is_text(name) or label_of(name) in own:
+            raise InputError(f"{name!r} holds text, spans or secrets, so it cannot be kept")
     if absent:
-        raise InputError(f"{source.path} has no column {absent[0]!r} to keep")
+        raise InputError(f"{sources[0].path} has no column {absent[0]!r} to keep")
+
+
+def _rows(sources: Iterable[DataFile]) -> Iterator[tuple[DataFile, Row]]:
+    return ((source, row) for source in sources for row in source.rows())
 
 
 def _beside(source: DataFile) -> Row:
@@ -134,7 +142,7 @@ def _beside(source: DataFile) -> Row:
 class _Redaction:
     """The stages after the text's spans are known: examine the other columns, then write."""
 
-    source: DataFile
+    output: Output
     job: FileJob
     kept: tuple[str, ...]
     examiner: Examiner
@@ -146,52 +154,43 @@ class _Redaction:
         name = f"cells-{zlib.crc32(json.dumps(self.kept).encode()):08x}"
         try:
             cell_spans = self.job.continued(name, self._cell_lines, on_progress)
-            source = self._with_fields_redacted(summary)
-            write_like(source, self._redacted(text_spans, cell_spans, summary), self.job.draft)
+            sources = [self._with_fields_redacted(each, summary) for each in self.output.sources]
+            rows = self._redacted(text_spans, cell_spans, summary)
+            self.job.remove_draft()
+            replace(self.output, sources=sources).write(rows, self.job.draft)
         except RecursionError:
-            raise InputError(f"{self.source.path}: JSON is nested too deeply") from None
+            raise InputError(f"{name_of(self.job.paths)}: JSON is nested too deeply") from None
         self.job.publish(self.job.draft)
         return summary
 
-    @property
-    def _typed(self) -> bool:
-        return isinstance(self.source, ParquetFile)
+    def _layout(self, source: DataFile, row: Row) -> Layout:
+        return (Columns() if isinstance(source, MarkedFile) else self.job.columns).layout(row)
 
-    def _layout(self, row: Row) -> Layout:
-        columns = Columns() if isinstance(self.source, MarkedFile) else self.job.columns
-        return columns.layout(row)
-
-    def _values(self, row: Row, layout: Layout) -> dict[int, list[Value]]:
+    def _values(self, source: DataFile, row: Row, layout: Layout) -> dict[int, list[Value]]:
         """The values of each column that is to be examined, by its position."""
-        own, kept = {*layout.text, layout.spans, *layout.secrets}, set(map(label_of, self.kept))
+        own = {*layout.text_cells(), layout.spans, *layout.secrets}
+        kept = set(map(label_of, self.kept))
         return {
-            at: values_in(row.cells[at], name, self._typed)
+            at: values_in(row.cells[at], name, isinstance(source, ParquetFile))
             for at, name in enumerate(row.names)
             if at not in own and label_of(name) not in kept
         }
 
     def _cell_lines(self, done: int) -> Iterator[str]:
         """For each row from `done` on, the spans of each value in its other columns."""
-        rows = (
-            self._values(row, self._layout(row)) for row in islice(self.source.rows(), done, None)
-        )
-        for found in self.examiner.find(map(_flat, rows)):
+        rows = islice(_rows(self.output.sources), done, None)
+        values = (self._values(source, row, self._layout(source, row)) for source, row in rows)
+        for found in self.examiner.find(map(_flat, values)):
             yield json.dumps({"spans": found}) + "\n"
 
     def _examined(self, text_spans: Path, cell_spans: Path) -> Iterator[ExaminedRow]:
-        texts = with_spans(self.job.rows(), text_spans)
-        for row, records, line in zip(
-            self.source.rows(), texts, read_lines(cell_spans), strict=True
-        ):
-            found = [list(map(Span._make, spans)) for spans in json.loads(line)["spans"]]
-            yield self._examined_row(row, self._layout(row), records, found)
-
-    def _examined_row(
-        self, row: Row, layout: Layout, records: list[Record], found: list[list[Span]]
-    ) -> ExaminedRow:
-        values = self._values(row, layout)
-        spans = dict(zip(_flat(values), found, strict=True))
-        return ExaminedRow(row, layout, records, values, spans)
+        rows, texts = _rows(self.output.sources), with_spans(self.job.rows(), text_spans)
+        for (source, row), records, line in zip(rows, texts, read_lines(cell_spans), strict=True):
+            layout = self._layout(source, row)
+            values = self._values(source, row, layout)
+            found = (list(map(Span._make, spans)) for spans in json.loads(line)["spans"])
+            spans = dict(zip(_flat(values), found, strict=True))
+            yield ExaminedRow(row, layout, records, values, spans, isinstance(source, ParquetFile))
 
     def _survey(self, rows: Iterable[ExaminedRow]) -> tuple[dict[int, UnitSecrets], bool]:
         """The secrets of each unit with several rows, and whether any unit's id is a secret."""
@@ -211,7 +210,7 @@ class _Redaction:
         last, redactors = outline.last_rows(), {}
         known: dict[int, UnitSecrets] = {}
         hides_ids = False
-        if self.job.columns.unit:
+        if self.job.columns.unit or len(last) < len(outline.units):
             known, hides_ids = self._survey(self._examined(text_spans, cell_spans))
         for index, row in enumerate(self._examined(text_spans, cell_spans)):
             unit = outline.units[index]
@@ -224,18 +223,20 @@ class _Redaction:
 
     def _redactor(self, unit: int, secrets: UnitSecrets, summary: Summary) -> RowRedactor:
         replacement = unit_replacements(self.replacer, random.Random(f"{self.seed} {unit}"))
-        return RowRedactor(unit + 1, secrets, replacement, self._typed, summary)
+        return RowRedactor(unit + 1, secrets, replacement, summary)
 
-    def _with_fields_redacted(self, summary: Summary) -> DataFile:
+    def _with_fields_redacted(self, source: DataFile, summary: Summary) -> DataFile:
         """Fields beside a JSON file's records are redacted as a unit of their own."""
-        row, layout = _beside(self.source), Layout(text=())
-        if not (row.names and isinstance(self.source, JsonFile)):
-            return self.source
-        [found] = self.examiner.find([_flat(self._values(row, layout))])
-        examined = self._examined_row(row, layout, [], found)
+        row, layout = _beside(source), Layout(text=())
+        if not (row.names and isinstance(source, JsonFile)):
+            return source
+        values = self._values(source, row, layout)
+        [found] = self.examiner.find([_flat(values)])
+        spans = dict(zip(_flat(values), found, strict=True))
+        examined = ExaminedRow(row, layout, [], values, spans, typed=False)
         redacted = self._redactor(-1, examined.note_in(UnitSecrets()), summary).redact(examined)
         fields = dict(zip(row.names, redacted.row.cells, strict=True))
-        return replace(self.source, document=self.source.document | fields)
+        return replace(source, document=source.document | fields)
 
 
 def _flat(values: dict[int, list[Value]]) -> list[Value]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from selectivedp.detect import DetectorSpec, allowing, detect_units, is_built_in
+from selectivedp.detect.headers import Reading, cued_label, reading_of
 from selectivedp.detect.mentions import Mentions
 from selectivedp.detect.policy import Policy
 from selectivedp.detect.registry import get_policy
@@ -13,7 +14,6 @@ from selectivedp.detect.rules import Rules
 from selectivedp.records import Record, add_spans
 from selectivedp.records.occurrences import Values
 from selectivedp.redact.cells import Value
-from selectivedp.redact.headers import Reading, cued_label, reading_of
 from selectivedp.spans import Span, merge_spans
 
 _BATCH_ROWS = 500

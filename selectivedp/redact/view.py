@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from selectivedp.records import Record, Unit
+from selectivedp.records.json_text import as_read, as_written, places_of
 from selectivedp.spans import Span
 
 _WORD = re.compile(r"\w\S*")
@@ -76,14 +77,16 @@ def unit_replacements(replacer: Replacer, rng: random.Random) -> Callable[[str, 
 
 
 def replace_spans(record: Record, replacement: Callable[[str, str], str]) -> Record:
-    """The record with `replacement(value, label)` in place of each span."""
+    """The record with `replacement(value, label)` in place of each span. JSON stays valid."""
     pieces, spans, position = [], [], 0
     shifts = [0]  # how far the text has moved after each span
-    for start, end, label in record.spans:
-        new = replacement(record.text[start:end], label)
-        pieces += [record.text[position:start], new]
-        spans.append(Span(start + shifts[-1], start + shifts[-1] + len(new), label))
-        shifts.append(spans[-1].end - end)
+    places = places_of(record.text, record.spans)
+    for (start, end, label), place in zip(record.spans, places, strict=True):
+        new, quote = as_written(replacement(as_read(record.text[start:end], place), label), place)
+        pieces += [record.text[position:start], quote, new, quote]
+        new_start = start + shifts[-1] + len(quote)
+        spans.append(Span(new_start, new_start + len(new), label))
+        shifts.append(spans[-1].end + len(quote) - end)
         position = end
 
     def before(offset: int) -> int:

@@ -1,46 +1,65 @@
 """Writing redacted rows in the format, and the dialect, that they were read from."""
 
-import codecs
+import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
 from selectivedp.errors import InputError
 from selectivedp.records import Record
+from selectivedp.records.columns import Layout
 from selectivedp.records.content import shift_spans
 from selectivedp.records.delimited import DelimitedFile
-from selectivedp.records.formats import DataFile, JsonFile, LinesFile, MarkedFile, ParquetFile
+from selectivedp.records.formats import DataFile, LinesFile, ParquetFile
+from selectivedp.records.json_file import JsonFile
 from selectivedp.records.markup import dump_unmarked
-from selectivedp.records.rows import Row, read_lines
+from selectivedp.records.rows import Row
 from selectivedp.records.spans_file import span_objects
+from selectivedp.records.text_files import encoding_of, open_bytes, read_lines
+from selectivedp.records.workbook import Workbook
 from selectivedp.redact.rows import RedactedRow
 
 # Signed numbers and phone numbers cannot call a function or name a cell.
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d\s.,()/%-]*(?:(?<=\d)[eE][-+]?\d+)?\Z))")
+_LONGEST_EXCEL_CELL = 32_767
 
 
-def write_like(source: DataFile, rows: Iterator[RedactedRow], out: Path) -> None:
-    """Write the redacted rows of `source` to `out`."""
+def write_like(sources: Sequence[DataFile], rows: Iterator[RedactedRow], out: IO[bytes]) -> None:
+    """Write the redacted rows of some files, in the form of the first."""
+    source = sources[0]
     if isinstance(source, ParquetFile):
         _write_parquet(source, rows, out)
-        return
-    with source.path.open("rb") as original:
-        has_mark = original.read(3) == codecs.BOM_UTF8  # Excel needs it to read UTF-8
-    encoding = "utf-8-sig" if has_mark and isinstance(source, DelimitedFile) else "utf-8"
-    # Only JSON can hold half a surrogate pair, and a backslash escape is how it does so.
-    with out.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-        if isinstance(source, LinesFile):
-            _write_lines(source, rows, file)
-        elif isinstance(source, JsonFile):
-            _write_json(source, rows, file)
-        elif isinstance(source, MarkedFile):
-            file.write(dump_unmarked(map(_with_unit_numbered, rows)))
-        else:
-            _write_table(source, rows, file)
+    elif isinstance(source, Workbook):
+        _write_workbook(source, rows, out)
+    else:
+        # Only JSON can hold half a surrogate pair, and a backslash escape is how it does so.
+        with io.TextIOWrapper(out, _encoding(sources), "backslashreplace", newline="") as file:
+            _write_text(sources, rows, file)
+
+
+def _encoding(sources: Sequence[DataFile]) -> str:
+    """A table keeps its own, by which Excel reads it. All else is UTF-8."""
+    if not isinstance(sources[0], DelimitedFile):
+        return "utf-8"
+    first, *others = {encoding_of(source.path) for source in sources}
+    return "utf-8-sig" if others else first
+
+
+def _write_text(sources: Sequence[DataFile], rows: Iterator[RedactedRow], file: TextIO) -> None:
+    source = sources[0]
+    if isinstance(source, LinesFile):
+        _write_lines(sources, source.is_json, rows, file)
+    elif isinstance(source, JsonFile):
+        items = [_item(redacted.row) for redacted in rows]
+        json.dump(source.holding(items), file, ensure_ascii=False, indent=2)
+        file.write("\n")
+    elif isinstance(source, DelimitedFile):
+        _write_table(source, rows, file)
+    else:
+        file.write(dump_unmarked(map(_with_unit_numbered, rows)))
 
 
 def _with_unit_numbered(redacted: RedactedRow) -> Record:
@@ -56,24 +75,43 @@ def _ending(line: str) -> str:
     return line[len(line.rstrip("\r\n")) :]
 
 
-def _write_lines(source: LinesFile, rows: Iterator[RedactedRow], file: TextIO) -> None:
-    for line in read_lines(source.path):
-        if not line.isspace():
+def _write_lines(
+    sources: Sequence[DataFile], is_json: bool, rows: Iterator[RedactedRow], file: TextIO
+) -> None:
+    for source in sources:
+        for line in read_lines(source.path):
+            if line.isspace():
+                file.write(line)
+                continue
             item = _item(next(rows).row)
-            line = (json.dumps(item, ensure_ascii=False) if source.is_json else item) + _ending(
-                line
-            )
-        file.write(line)
+            file.write(json.dumps(item, ensure_ascii=False) if is_json else item)
+            file.write(_ending(line) or ("" if source is sources[-1] else "\n"))
 
 
-def _write_json(source: JsonFile, rows: Iterator[RedactedRow], file: TextIO) -> None:
-    items = [_item(redacted.row) for redacted in rows]
-    if source.key is not None:
-        document = source.document | {source.key: items}
-    else:
-        document = items if isinstance(source.document, list) else items[0]
-    json.dump(document, file, ensure_ascii=False, indent=2)
-    file.write("\n")
+def _write_workbook(source: Workbook, rows: Iterator[RedactedRow], out: IO[bytes]) -> None:
+    """The tables' values alone. No detector reads a sheet's name, a comment or a property."""
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    def cell(sheet: Any, value: Any) -> Any:
+        if not isinstance(value, str | list):
+            return value
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        if len(text) > _LONGEST_EXCEL_CELL:
+            raise InputError(f"{source.path}: a redacted cell is too long for Excel; use CSV")
+        written = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", text))
+        written.data_type = "s"  # never a formula
+        return written
+
+    book = openpyxl.Workbook(write_only=True)
+    for number, originals in enumerate(source.sheets(), 1):
+        sheet = book.create_sheet(f"Sheet{number}")
+        for index, (original, redacted) in enumerate(zip(originals, rows, strict=False)):
+            if index == 0:
+                sheet.append([cell(sheet, name) for name in original.names])
+            sheet.append([cell(sheet, value) for value in redacted.row.cells])
+    book.save(out)
 
 
 def _write_table(source: DelimitedFile, rows: Iterator[RedactedRow], file: TextIO) -> None:
@@ -95,17 +133,19 @@ def _table_cells(redacted: RedactedRow) -> list[str]:
     return cells
 
 
-def _write_parquet(source: ParquetFile, rows: Iterator[RedactedRow], out: Path) -> None:
+def _write_parquet(source: ParquetFile, rows: Iterator[RedactedRow], out: IO[bytes]) -> None:
     import pyarrow
     import pyarrow.parquet
 
-    first = next(rows)
-    rows = chain([first], rows)
-    schema = _redacted_schema(pyarrow.parquet.read_schema(source.path), first)
+    with open_bytes(source.path) as file:
+        original = pyarrow.parquet.read_schema(file)
+    first = next(rows, None)  # one of several files may be empty
+    rows = chain([first] if first else [], rows)
+    schema = _redacted_schema(original, first.layout if first else Layout(text=()))
     # A batch's dictionary holds the values of other batches, and of rows that were filtered out.
     rebuilt = {
         at
-        for at, field in enumerate(pyarrow.parquet.read_schema(source.path))
+        for at, field in enumerate(original)
         if source.columns.uses(field.name)
         and (field.type != schema[at].type or "dictionary" in str(field.type))
     }
@@ -131,7 +171,7 @@ def _parquet_cells(redacted: RedactedRow, schema: Any) -> list[Any]:
     return cells
 
 
-def _redacted_schema(original: Any, first: RedactedRow) -> Any:
+def _redacted_schema(original: Any, layout: Layout) -> Any:
     """The same columns, but that secret ones hold text and `spans` has just its own fields.
 
     Metadata goes, since no detector reads it. Any column may be null, as a masked number is.
@@ -139,13 +179,13 @@ def _redacted_schema(original: Any, first: RedactedRow) -> Any:
     import pyarrow
 
     text, number = pyarrow.string(), pyarrow.int64()
-    kinds = dict.fromkeys(first.layout.secrets, text)
-    texts = [at for at in first.layout.text if at is not None]
+    kinds = dict.fromkeys(layout.secrets, text)
+    texts = layout.text_cells()
     kinds |= {at: text for at in texts if pyarrow.types.is_dictionary(original[at].type)}
-    if first.layout.spans is not None:
-        column = {"column": text} if len(first.layout.text) > 1 else {}
+    if layout.spans is not None:
+        column = {"column": text} if len(layout.text) > 1 else {}
         span = pyarrow.struct({"start": number, "end": number, "label": text} | column)
-        kinds[first.layout.spans] = pyarrow.list_(span)
+        kinds[layout.spans] = pyarrow.list_(span)
     fields = [field.remove_metadata().with_nullable(True) for field in original]
     for at, kind in kinds.items():
         if fields[at].type not in (kind, text, pyarrow.large_string()):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selectivedp.errors import InputError
-from selectivedp.records import load_records, rows
+from selectivedp.records import load_records, text_files
 from selectivedp.records.columns import Columns
 from selectivedp.records.load import read_records
 
@@ -111,7 +111,7 @@ def test_half_an_emoji_keeps_offsets_and_can_be_encoded(load):
 
 
 def test_a_line_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(rows, "MAX_LINE_CHARACTERS", 10)
+    monkeypatch.setattr(text_files, "MAX_LINE_CHARACTERS", 10)
     with pytest.raises(InputError, match="line 2: over the limit"):
         load("a.txt", "short\n" + "long" * 5)
 

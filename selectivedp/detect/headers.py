@@ -1,4 +1,4 @@
-"""What a column's name says about a value in it."""
+"""What a column's name, or a key, says about a value in it."""
 
 import functools
 import re
@@ -7,6 +7,7 @@ from enum import Enum, auto
 from selectivedp.detect.lexicon import is_name, is_ordinary
 from selectivedp.records.id_columns import PEOPLE, ROLES, THINGS, id_in, nouns_of
 from selectivedp.records.names import word_set
+from selectivedp.records.roles import role_meant
 
 Path = tuple[str, ...]  # a column's name, then the keys that lead to a nested value
 
@@ -139,7 +140,7 @@ def _singular(word: str) -> str:
 def _is_role(value: str) -> bool:
     """Whether it is like "agent", "B", 1 or "Speaker 2"."""
     word = re.sub(r"[ _-]?\d\Z", "", value.strip().casefold())
-    return len(word) <= 1 or word in ROLES or word == "speaker"
+    return len(word) <= 1 or word in ROLES or word == "speaker" or bool(role_meant(word))
 
 
 def _is_row_id(value: str) -> bool:
