@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from selectivedp.detect import DetectorSpec, detect_records
 from selectivedp.encoding import replies
-from selectivedp.records import Record, group_units, unit_indices
+from selectivedp.records import Record, Turn, group_units, unit_indices
+from selectivedp.records.roles import ASSISTANT, SYSTEM, TOOL, TOOL_CALL, TOOLS, USER
 from selectivedp.spans import Span
 
 PASSAGE_CHARACTERS = 800
@@ -79,7 +80,7 @@ def _in_turn(records: Sequence[Record], rng: random.Random) -> Iterator[Record]:
 def _window(record: Record, rng: random.Random, of_replies: bool) -> tuple[int, int]:
     """Around a random secret, or else a random place: the opening, if that holds it."""
     text, size = record.text, PASSAGE_CHARACTERS
-    said = next((turn.start for turn in record.turns if turn.role != "system"), 0)
+    said = next((turn.start for turn in record.turns if turn.kind not in (SYSTEM, TOOLS)), 0)
     parts = (of_replies and replies(record)) or [(said, len(text) + 1)]
     ends = [end for _, end in parts]
     secrets = [
@@ -113,6 +114,19 @@ def excerpt(record: Record, start: int, end: int, unit: str | None = None) -> Re
         for turn in record.turns
         if turn.start <= end and start <= turn.end
     ]
-    if start and turns and turns[0].role == "assistant":  # many templates want the user first
-        turns.insert(0, turns[0]._replace(role="user", end=turns[0].start))
+    turns = list(_as_plain_if_cut(turns, bool(start), end - start))
+    if start and turns and turns[0].is_reply:  # many templates want the user first
+        turns.insert(0, turns[0]._replace(role=USER, end=turns[0].start))
     return Record(record.text[start:end], unit, spans, tuple(turns))
+
+
+def _as_plain_if_cut(turns: list[Turn], lacks_opening: bool, length: int) -> Iterator[Turn]:
+    """No template takes half a list of tools, the end of a call, or a result without its call."""
+    for index, turn in enumerate(turns):
+        lacks_opening = lacks_opening and turn.kind in (TOOLS, TOOL_CALL, TOOL)
+        if turn.kind == TOOLS and (lacks_opening or turn.end == length):
+            yield turn._replace(role=USER if index else SYSTEM)
+        elif lacks_opening:
+            yield turn._replace(role=USER if turn.kind == TOOL else ASSISTANT)
+        else:
+            yield turn

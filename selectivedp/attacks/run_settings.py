@@ -10,7 +10,8 @@ from pathlib import Path
 from selectivedp.accounting import Guarantee, RunColumns
 from selectivedp.detect import is_built_in
 from selectivedp.errors import InputError
-from selectivedp.records import Columns, Record, read_records
+from selectivedp.records import Columns, Record, as_chats, read_records
+from selectivedp.records.columns import NO_UNIT
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class RunSettings:
         self.columns = Columns(
             text=given.text or recorded.text,
             target=given.target or recorded.target,
-            unit=run.unit_column if run and given.unit is None else given.unit,
+            unit=(run.unit_column or NO_UNIT) if run and given.unit is None else given.unit,
             secrets=recorded.secrets if given.secrets is None else given.secrets,
             continues_chat=True,
         )
@@ -61,7 +62,8 @@ class RunSettings:
                 f"training was given the secrets' spans, and {file} has none; "
                 "add them, or name what marks secrets with --detector"
             )
-        return records
+        is_of_first_release = self._run and self._run.columns is None  # which joined no rows
+        return records if is_of_first_release else as_chats(records)
 
     def _detector_of_the_run(self) -> str:
         name = (self._run.audit_detector or self._run.detector) if self._run else "none"

@@ -57,8 +57,8 @@ class Scorer:
     ) -> None:
         self._runner, self._bf16 = Runner(model, bf16), bf16
         self._length = min(self._runner.positions, max_length or DEFAULT_MAX_LENGTH)
-        self._chunked = Encoder(tokenizer, self._length)
-        self._whole = Encoder(tokenizer, sys.maxsize)
+        self._chunked = Encoder(tokenizer, self._length, excerpts=True)
+        self._whole = Encoder(tokenizer, sys.maxsize, excerpts=True)
 
     @property
     def forward_tokens(self) -> int:

@@ -122,7 +122,7 @@ def shadow_trainer(base: Any, tokenizer: Any, privacy: "PrivacyReport | None") -
 
     options: dict[str, Any] = {"method": "none", "detector": "supplied", "progress": False}
     if privacy is not None:
-        options["method"] = privacy.method
+        options |= {"method": privacy.method, "task": privacy.task}
         if privacy.epsilon.detected:
             options["epsilon"] = privacy.epsilon.detected
     return lambda records: (

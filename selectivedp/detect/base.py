@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Protocol, runtime_checkable
 
+from selectivedp.detect.structure import Content
 from selectivedp.spans import Span, merge_spans
 
 WINDOW = 4000
@@ -58,11 +59,13 @@ def _break_before(text: str, position: int) -> int:
 def detect_in_windows(
     texts: Sequence[str], find: Callable[[list[str]], Iterable[Iterable[Span]]]
 ) -> list[list[Span]]:
-    """Run `find` on batches of windows, and give each text the union of its windows' spans."""
+    """Run `find` on batches of windows of the texts' content, and unite each text's spans."""
+    contents = list(map(Content, texts))
+    texts = [content.text for content in contents]
     found: list[list[Span]] = [[] for _ in texts]
     places = ((index, *window) for index, text in enumerate(texts) for window in windows(text))
     while batch := list(islice(places, WINDOWS_AT_ONCE)):
         results = find([texts[index][start:end] for index, start, end in batch])
         for (index, offset, _), spans in zip(batch, results, strict=True):
             found[index] += (Span(offset + s.start, offset + s.end, s.label) for s in spans)
-    return [merge_spans(spans) for spans in found]
+    return [merge_spans(each.within(spans)) for each, spans in zip(contents, found, strict=True)]

@@ -11,6 +11,7 @@ from selectivedp.detect.chat import lines
 from selectivedp.detect.custom import checked_spans
 from selectivedp.detect.mentions import Phrases, phrase_key, spread_mentions
 from selectivedp.detect.rules import Rules
+from selectivedp.detect.structure import spread_in_content
 from selectivedp.errors import DetectionError, SelectiveDPError
 from selectivedp.records import Record, Unit, add_spans
 from selectivedp.spans import Span, merge_spans
@@ -54,7 +55,7 @@ class Policy:
         ]
         if self.spreads:
             known = [[*record.spans, *spans] for record, spans in zip(unit, found, strict=True)]
-            found = spread_mentions([record.text for record in unit], known)
+            found = spread_in_content([record.text for record in unit], known, spread_mentions)
         for record, spans in zip(unit, found, strict=True):
             yield add_spans(record, _outside_tags(record.text, merge_spans(spans)))
 

@@ -10,7 +10,6 @@ It counts across units, so it is for phases without noise alone. It never reads 
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from numpy.typing import NDArray
 from selectivedp.detect.lexicon import FUNCTION_WORDS, WORD, fold
 from selectivedp.detect.mentions import Phrases
 from selectivedp.detect.screen import LABEL, known_kinds, words_by_line
-from selectivedp.records import Record, Unit
+from selectivedp.records import Record, Unit, add_spans
 from selectivedp.spans import Span, merge_spans
 
 MANY_UNITS, MANY_SHARE = 20, 0.01  # the larger makes a phrase the trade's own
@@ -214,4 +213,4 @@ def _with_spans(record: Record, flags: Iterator[bool], phrases: Phrases) -> Reco
     ]
     runs = [list(filter(None, run)) for _, run in groupby(hidden, bool)]
     found = [Span(run[0].start, run[-1].end, LABEL) for run in runs if run]
-    return replace(record, spans=tuple(sorted([*record.spans, *found])))
+    return add_spans(record, found)

@@ -9,6 +9,7 @@ from selectivedp.detect.addresses import find_addresses
 from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.chat import Line, lines
 from selectivedp.detect.cues import find_cued
+from selectivedp.detect.keyed import find_keyed
 from selectivedp.detect.labels import GREETING, label_names, with_lookalike_names
 from selectivedp.detect.lexicon import FUNCTION_WORDS, GENERIC_WORDS, WORD, fold
 from selectivedp.detect.patterns import all_shapes, find_shapes
@@ -31,7 +32,8 @@ class Rules:
         self.name, self._entities = name, entities
 
     def detect(self, texts: Sequence[str]) -> list[list[Span]]:
-        return detect_in_windows(texts, self._find)
+        pairs = zip(texts, detect_in_windows(texts, self._find), strict=True)
+        return [merge_spans([*find_keyed(text), *spans]) for text, spans in pairs]
 
     def _find(self, texts: list[str]) -> Iterator[list[Span]]:
         split = [(text, list(lines(text))) for text in texts]

@@ -14,6 +14,7 @@ from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.chat import lines
 from selectivedp.detect.lexicon import FUNCTION_WORDS, WORD, fold, zipf
 from selectivedp.detect.patterns import find_shapes, own_shapes
+from selectivedp.detect.structure import Content
 from selectivedp.detect.surprisal import CONTEXT, Scan, check_model, run_scans
 from selectivedp.detect.words import find_words, join_names
 from selectivedp.files import StrPath
@@ -105,7 +106,7 @@ class Screen:
 
 
 def _masked_text(record: Record) -> tuple[str, Callable[[int, int], Span]]:
-    """The text with a hole for each span, and a function from a range of it to the record's."""
+    """The content with a hole for each span, and a function from a range of it to the record's."""
     ends = [0, *(span.end for span in record.spans)]
     starts = [*(span.start for span in record.spans), len(record.text)]
     parts = [record.text[end:start] for end, start in zip(ends, starts, strict=True)]
@@ -115,6 +116,8 @@ def _masked_text(record: Record) -> tuple[str, Callable[[int, int], Span]]:
         part = bisect_right(begins, position) - 1
         return ends[part] + position - begins[part]
 
+    content = Content("0".join(parts)).text  # which is a value wherever JSON has one
+    parts = [content[begin : begin + len(part)] for begin, part in zip(begins, parts, strict=True)]
     return _HOLE.join(parts), lambda start, end: Span(original(start), original(end), LABEL)
 
 

@@ -60,7 +60,7 @@ def labelled(ids: Sequence[int], offsets: Ranges, ranges: Ranges) -> list[int]:
     return [token if touches(*at) else IGNORED for token, at in zip(ids, offsets, strict=True)]
 
 
-def common_prefix(sequences: Sequence[list[int]]) -> list[int]:
+def common_prefix(sequences: Sequence[Any]) -> list[Any]:
     """The prefix of all: that of the first and the last in sorted order."""
     pairs = zip(min(sequences), max(sequences), strict=False)
     return [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]

@@ -16,15 +16,17 @@ from selectivedp.encoding.base import (
 from selectivedp.encoding.template import Template
 from selectivedp.errors import InputError
 from selectivedp.records import Record
-
-_REPLY = "assistant"
+from selectivedp.records.roles import ASSISTANT
+from selectivedp.records.turns import by_message
 
 
 class Encoder(BaseEncoder):
     """Encodes a record as a start token, its text and an end token, in chunks of `max_length`.
 
-    Chats go through the tokenizer's chat template, if it has one and `templates` is on. With
-    `targets`, only the tokens that touch the ranges which it gives for a record have loss.
+    Chats go through the tokenizer's chat template, if it has one and `templates` is on. A text
+    that it has rendered already keeps its special tokens. With `targets`, only the tokens that
+    touch the ranges which it gives for a record have loss. `excerpts` is for records that were cut
+    out of longer ones, to be encoded as they were within those.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class Encoder(BaseEncoder):
         *,
         targets: Targets | None = None,
         templates: bool = True,
+        excerpts: bool = False,
     ) -> None:
         super().__init__(tokenizer, max_length)
         if tokenizer.eos_token_id is None:
@@ -43,12 +46,17 @@ class Encoder(BaseEncoder):
             self.end_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         )
         self._targets = targets and self._locatable(targets)
-        self._template = Template(tokenizer) if templates and tokenizer.chat_template else None
+        has_template = templates and tokenizer.chat_template
+        self._template = Template(tokenizer, excerpts) if has_template else None
 
-    def scoring(self, targets: Targets) -> "Encoder":
-        """This encoder, with loss on other `targets`."""
+    @property
+    def has_template(self) -> bool:
+        return self._template is not None
+
+    def scoring(self, targets: Targets | None) -> "Encoder":
+        """This encoder, with loss on other `targets`, or with None on every token."""
         other = copy.copy(self)
-        other._targets = self._locatable(targets)
+        other._targets = targets and self._locatable(targets)
         return other
 
     def stop_tokens(self) -> list[int]:
@@ -65,11 +73,12 @@ class Encoder(BaseEncoder):
 
     def encode(self, records: Sequence[Record]) -> list[list[Example]]:
         chosen = [self._targets(record) if self._targets else None for record in records]
-        texts = [record.text for record in records if not (record.turns and self._template)]
+        is_chat = [bool(self._template and self._template.takes(record)) for record in records]
+        texts = [record.text for record, chat in zip(records, is_chat, strict=True) if not chat]
         found = self._tokenized(texts) if texts else None
         encoded, index = [], 0
-        for record, ranges in zip(records, chosen, strict=True):
-            if record.turns and self._template:
+        for record, ranges, chat in zip(records, chosen, is_chat, strict=True):
+            if chat and self._template:
                 ids, labels = self._template.encode(record, ranges)
             else:
                 assert found is not None
@@ -91,18 +100,26 @@ class Encoder(BaseEncoder):
 
     def check(self, records: Iterable[Record], source: str) -> str | None:
         of_replies = self._targets is replies
-        total = silent = 0
+        total = silent = cut = 0
         for total, record in enumerate(records if self._template or of_replies else (), 1):
             if record.turns and self._template:
                 place = f"record {total} of the {source}"
-                self._template.check(record, place, locates=of_replies)
+                cut += self._template.check(record, place, locates=of_replies)
             # Which replies are `learned` may follow from protected ratings, so it is not counted.
-            silent += of_replies and all(turn.role != _REPLY for turn in record.turns)
+            silent += of_replies and not any(turn.is_reply for turn in record.turns)
         if silent and silent == total:
-            raise InputError(f"the {source} has no message with the role {_REPLY!r} to learn from")
-        return f"{silent:,} records of the {source} have no reply to learn." if silent else None
+            raise InputError(
+                f"the {source} has no message with the role {ASSISTANT!r} to learn from"
+            )
+        notices = {
+            f"{silent:,} records of the {source} have no reply to learn.": silent,
+            f"In {cut:,} chats of the {source}, the model's template leaves out the reasoning of "
+            "earlier replies, so that is not learned.": cut,
+        }
+        return " ".join(notice for notice, count in notices.items() if count) or None
 
 
 def replies(record: Record) -> Ranges:
-    """The assistant's messages, each with the token that ends it."""
-    return [(t.start, t.end + 1) for t in record.turns if t.role == _REPLY and t.learned]
+    """The assistant's messages, each with its reasoning, its calls and the token that ends it."""
+    groups = by_message(record.turns)
+    return [(g[0].start, g[-1].end + 1) for g in groups if g[0].is_reply and g[0].learned]

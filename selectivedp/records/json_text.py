@@ -93,16 +93,15 @@ def completed(beginning: str, mark: str) -> str | None:
 
     A number that is cut off becomes a string, and is then between two marks.
     """
-    closers, position, last = [], 0, None
+    closers, position, settled = [], 0, 0
     while token := _TOKEN.match(beginning, position):
-        position, last = token.end(), token
+        position = token.end()
+        settled = settled if token["bare"] else position
         if token["open"]:
             closers.append("}" if token["open"] == "{" else "]")
         elif token["close"] and closers:
             closers.pop()
-    if last and last["bare"]:
-        position = last.start("bare")
-    rest = beginning[position:].lstrip()
+    rest = beginning[settled:].lstrip()
     whole = beginning[: len(beginning) - len(rest)]
     if rest.startswith('"'):
         value = f'{rest}{mark}"'

@@ -146,6 +146,7 @@ def compare(
     unseen = list(chain.from_iterable(corpus.unseen))
 
     trainer_options = {name: value for name, value in options.items() if name not in _APPLIED_ONCE}
+    trainer_options["task"] = "causal"
     trainer_options["detector"] = already_run(detector)
     trainer_options["delta"] = common.privacy.delta or default_delta(unit_count)
 

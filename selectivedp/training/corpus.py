@@ -16,6 +16,7 @@ from selectivedp.records import (
     Source,
     Unit,
     UnitSurvey,
+    as_chats,
     attach_spans,
     load_labelled,
     read_records,
@@ -33,7 +34,8 @@ class Corpus:
     """`unseen` is the evaluation data or, without any, the held-out units.
 
     `subset` is text that the user screened, `labelled` the sample that sets the miss rate, and
-    `left_out` how many units that took from training. `sources` has the records as they were read.
+    `left_out` how many units that took from training. `sources` has the records by their origin.
+    If rows were joined into chats, `as_rows` is the corpus without that.
     """
 
     train: Sequence[Unit]
@@ -43,6 +45,7 @@ class Corpus:
     left_out: int
     unit_column: str | None
     sources: dict[str, Sequence[Record]]
+    as_rows: "Corpus | None" = None
 
 
 def load_corpus(
@@ -71,7 +74,7 @@ def load_corpus(
     if evaluation is not None and audits:  # it compares the sides, so they are read alike
         unseen = _stored(read_records(evaluation, columns))
     elif evaluation is not None:
-        unseen = read_unseen(evaluation, columns)
+        unseen = _unseen_rows(evaluation, columns)
     if evaluation is not None and _is_copied(unseen, records):
         raise InputError(_IS_TRAINING_DATA)
     if data.labelled_sample is not None:
@@ -80,7 +83,7 @@ def load_corpus(
     groups = unit_indices(records)
     kept = _without(groups, records, labelled) if labelled else groups
     trained, held_out = split_units(kept, data.holdout, options.schedule.seed)
-    return Corpus(
+    corpus = Corpus(
         train=as_units(records, trained),
         unseen=as_units(records, held_out) if held_out else as_units(unseen),
         subset=as_units(subset),
@@ -89,6 +92,27 @@ def load_corpus(
         unit_column=survey.column() or ("unit" if len(groups) < len(records) else None),
         sources={"training data": records, "evaluation data": unseen, "screened data": subset},
     )
+    return _with_chats(corpus) if any(map(_has_messages, corpus.sources.values())) else corpus
+
+
+def _with_chats(rows: Corpus) -> Corpus:
+    def joined(units: Sequence[Unit]) -> Sequence[Unit]:
+        return stored(map(as_chats, units))
+
+    sources = {name: _chats(records) for name, records in rows.sources.items()}
+    train, unseen, subset = map(joined, (rows.train, rows.unseen, rows.subset))
+    return replace(rows, train=train, unseen=unseen, subset=subset, sources=sources, as_rows=rows)
+
+
+def _has_messages(records: Sequence[Record]) -> bool:
+    """Whether rows are messages of conversations, as the first shows."""
+    return bool(records and records[0].posted)
+
+
+def _chats(records: Sequence[Record]) -> Sequence[Record]:
+    if not _has_messages(records):
+        return records
+    return _stored(chat for unit in as_units(records) for chat in as_chats(unit))
 
 
 def check_same_everywhere(corpus: Corpus, options: Options, processes: Processes) -> None:
@@ -108,6 +132,10 @@ def check_same_everywhere(corpus: Corpus, options: Options, processes: Processes
 
 def read_unseen(source: Source, columns: Columns) -> Sequence[Record]:
     """Data to score a model on, which needs no unit or secret columns."""
+    return _chats(_unseen_rows(source, columns))
+
+
+def _unseen_rows(source: Source, columns: Columns) -> Sequence[Record]:
     return _stored(read_records(source, replace(columns, unit=None, secrets=())))
 
 

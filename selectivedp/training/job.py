@@ -35,7 +35,7 @@ from selectivedp.records import Columns, Source, spans_detector
 from selectivedp.training.corpus import Corpus, check_same_everywhere, load_corpus
 from selectivedp.training.planning import Plan, make_plan
 from selectivedp.training.run_folder import fingerprint
-from selectivedp.training.tasks import KINDS, Model, columns_for, load_task, task_of
+from selectivedp.training.tasks import KINDS, Model, columns_for, load_task, settled, task_of
 
 logger = logging.getLogger(__name__)
 
@@ -165,6 +165,7 @@ def load_job(
         records = corpus.sources["training data"]
         loaded, encoder = load_task(task, model, tokenizer, records, options)
         random_state = torch.get_rng_state()
+    task, encoder = settled(task, encoder, corpus.sources.values(), options)
     adapters.check_mergeable(loaded)
     if broken := first_non_finite(dict(loaded.named_parameters())):
         raise InputError(f"the model's weight {broken} holds a value that is not a finite number")

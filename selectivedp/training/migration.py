@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from selectivedp.encoding import Encoder
 from selectivedp.recipes import recipe_for
 from selectivedp.training.job import Job
 from selectivedp.training.run_folder import Claim
@@ -15,4 +16,9 @@ def as_begun(job: Job, claim: Claim) -> Job:
     has_first_phase = "first_phase" in recipe_for(privacy).honours
     if has_first_phase and privacy.first_phase is None and privacy.missed_target is None:
         job = replace(job, options=job.options.changed(first_phase="screened"))
-    return job
+    data = job.options.data
+    if isinstance(job.encoder, Encoder) and not (data.task or data.target_column):
+        job = replace(
+            job, encoder=job.encoder.scoring(None), facts=job.facts._replace(task="causal")
+        )
+    return replace(job, corpus=job.corpus.as_rows or job.corpus)

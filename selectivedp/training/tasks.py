@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -38,6 +38,7 @@ logger = logging.getLogger(__name__)
 
 MAX_CLASSES = 1000
 _VOCABULARY = 8192
+_NEED_EVERY_TOKEN = ("crt", "selective-dpsgd")
 _NOT_QUANTISED = "a quantised model cannot be trained, since weights are held in float32"
 
 Model = StrPath | torch.nn.Module
@@ -136,6 +137,37 @@ def load_task(
     if recurrent:
         loaded.config.eos_token_id = loaded.generation_config.eos_token_id = encoder.end_id
     return loaded, encoder
+
+
+def settled(
+    task: str, encoder: BaseEncoder, sources: Iterable[Sequence[Record]], options: Options
+) -> tuple[str, BaseEncoder]:
+    """The task and its encoder, now that the data and the tokenizer are known.
+
+    A causal model that was given no task learns only the replies, if all the data is chats and
+    either it has a chat template or the replies are a column of their own. Only roles decide this.
+    """
+    is_open = task == "causal" and not options.data.task
+    if not (is_open and isinstance(encoder, Encoder)):
+        return task, encoder
+    can_learn_replies = (
+        getattr(encoder.tokenizer, "is_fast", False)
+        and options.privacy.method not in _NEED_EVERY_TOKEN
+    )
+    are_chats = (_are_chats(records, encoder.has_template) for records in sources if records)
+    if can_learn_replies and all(are_chats):
+        return "chat", encoder.scoring(replies)
+    return task, encoder
+
+
+def _are_chats(records: Iterable[Record], has_template: bool) -> bool:
+    has_reply = False
+    for record in (record for record in records if record.text):
+        has_prompt = any(not turn.learned for turn in record.turns)
+        if not (record.turns and (has_template or has_prompt)):
+            return False
+        has_reply = has_reply or bool(replies(record))
+    return has_reply
 
 
 def _loading_options(model: Model, options: ModelOptions) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from selectivedp.errors import UnsupportedModelError
 from selectivedp.models import for_inference, is_recurrent, load_model, max_length_of, model_ledger
 from selectivedp.models.inference import in_full_precision
 from selectivedp.progress import progress_bar
-from selectivedp.records import Record, Unit
+from selectivedp.records import Record, Unit, add_spans
 from selectivedp.redact import Masks, redact_unit
 from selectivedp.redact.fill import ModelFill
 from selectivedp.spans import Span
@@ -98,7 +98,7 @@ def _relabelled(detected: Record, screened: Record) -> Record:
             spans += [*_words(detected.text, start, span.start), span]
             start = span.end
         spans += _words(detected.text, start, end)
-    return replace(detected, spans=(*spans, *reversed(known)))
+    return add_spans(replace(detected, spans=()), [*spans, *known])
 
 
 def _words(text: str, start: int, end: int) -> Iterator[Span]:

@@ -1,0 +1,79 @@
+"""Secrets that are known by their key: in JSON, YAML, XML, Markdown, environment files and URLs."""
+
+from collections.abc import Iterator
+
+import regex
+
+from selectivedp.detect.chat import Line
+from selectivedp.detect.headers import Path, cued_label
+from selectivedp.detect.patterns import matches
+from selectivedp.detect.structure import Content, content_of
+from selectivedp.records.json_text import documents_in
+from selectivedp.spans import Span
+
+_QUOTED = (
+    r"""(?:"(?P<value>[^"\n]{1,200})"|'(?P<value>[^'\n]{1,200})'|`(?P<value>[^`\n]{1,200})`)"""
+)
+_NAME = r"[A-Za-z][\w.-]{0,60}+"
+_COMPOUND = r"(?=[A-Za-z]++[_.-][A-Za-z]|[a-z]++[A-Z])"
+# To the end of the line or a comment. In YAML it may begin on the next line.
+_REST = (
+    rf"(?:(?: *[|>][-+]?)? *\r?\n +(?![\w-]+:)| +)(?:{_QUOTED}|(?P<value>[^\s\"'`][^\n]{{0,200}}?)"
+    r"(?= #|,? [\w-]+: |\r?$))"
+)
+# Each pattern, after a sign without which it cannot match.
+_PAIRS = [
+    (sign, regex.compile(pattern, regex.MULTILINE))
+    for sign, pattern in (
+        ("'", rf"'(?P<key>[\w .-]{{1,60}})' *(?::|=>)\s*(?:{_QUOTED}|(?P<value>\d+))"),
+        ('"', rf'"(?P<key>[\w .-]{{1,60}})" *(?::|=>)\s*(?:{_QUOTED}|(?P<value>\d+))'),
+        (
+            "</",
+            rf"<(?:\w+:)?(?P<key>{_NAME})(?:\s[^<>]{{0,200}})?>\s*+(?:<!\[CDATA\[)?"
+            r"(?P<value>[^<>]{1,200}?)(?:\]\]>)?\s*</",
+        ),
+        ("=", rf"(?<![\w.])(?P<key>{_NAME}) *=(?!=) *(?:{_QUOTED}|(?P<value>[^\s&;\"'<>]+))"),
+        (":", rf"(?<![\w.-]){_COMPOUND}(?P<key>{_NAME}) *:{_REST}"),
+        (":", rf"^(?: +| *[-*] +)(?P<key>{_NAME}) *:{_REST}"),
+        (":", rf"\b(?P<key>{_NAME})(?: +:|:(?= *[|>][-+]?\r?$)){_REST}"),
+        (":", rf"(?P<mark>\*\*|__|`)(?P<key>[\w .-]{{1,60}}?)(?::(?P=mark)|(?P=mark) *:){_REST}"),
+        ("|", r"^ *\|(?P<key>[^|\n]{1,60})\|(?P<value>[^|\n]{1,200})\| *+\r?$(?!\n[ |:]*--)"),
+    )
+]
+_TABLE = regex.compile(r"(?P<header>\|[^\n]*+)\n[ |:-]*--[ |:\r-]*(?:\n *(?P<row>\|[^\n]*+))++")
+_CELL = regex.compile(r"(?<=\|)[^|\n]*+")
+_VARIABLE = regex.compile(r"[A-Z][A-Z\d_]*_(?:(?P<KEY>TOKEN|KEY)|(?P<PASSWORD>PASS))")
+_NO_VALUE = regex.compile(r"(?i)true|false|null|none|\W*")
+
+
+def find_keyed(text: str) -> Iterator[Span]:
+    """Each whole value whose key names a kind of secret, as "password" and "DB_USER" do."""
+    for document in documents_in(text):
+        for start, end, kind, path, _ in content_of(text, document):
+            if kind != "key" and path:
+                yield from _judged(text, path, start, end)
+    content = Content(text)
+    yield from content.within(_in_pairs(content.text))
+
+
+def _in_pairs(text: str) -> Iterator[Span]:
+    for sign, pattern in _PAIRS:
+        for match in matches(pattern, text) if sign in text else ():
+            is_speaker = sign == ":" and Line(0, 0, 0, match["key"]).has_role
+            if not is_speaker:
+                yield from _judged(text, (match["key"],), *match.span("value"))
+    for table in matches(_TABLE, text) if "--" in text and "|" in text else ():
+        keys = _CELL.findall(table["header"])
+        for row in table.spans("row"):
+            for key, cell in zip(keys, _CELL.finditer(text, *row), strict=False):
+                yield from _judged(text, (key,), *cell.span())
+
+
+def _judged(text: str, path: Path, start: int, end: int) -> Iterator[Span]:
+    written = text[start:end]
+    value = written.strip()
+    variable = _VARIABLE.fullmatch(path[-1])
+    label = variable.lastgroup if variable else cued_label(path, value)
+    if label and not _NO_VALUE.fullmatch(value):
+        start += written.index(value)
+        yield Span(start, start + len(value), label)

@@ -1,0 +1,137 @@
+"""What is structure in a text, and not content: JSON's keys and signs, and a template's markup.
+
+The built-in detectors and the screen read only the content, so a call keeps its name and its keys.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from selectivedp.detect import lexicon
+from selectivedp.records.json_text import Document, Scalar, documents_in, unescaped
+from selectivedp.records.names import word_set, words_of
+from selectivedp.spans import Span
+
+_ROLE = "(?P<role>system|developer|user|assistant|model|tool|ipython)"
+_SPEAKER = re.compile(
+    rf"(?:<\|(?:im_start|start_header_id)\|>|<start_of_turn>|<\|){_ROLE}"
+    r"(?:<\|end_header_id)?(?:\|>)?\n"
+)
+_MARKUP = re.compile(
+    r"<[|｜][A-Za-z_▁]{1,30}[|｜]>|<(?:start|end)_of_turn>|<[be]os>|<</?SYS>>"
+    r"|</?(?:s|think|tools|tool_call|tool_response)>"
+    r"|\[/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS)\]"
+)
+_ODD_SPACE = re.compile(r"[\t\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_IDENTIFIER = re.compile(r"(?!.*\d{3})[$@]?[A-Za-z_][\w.-]{0,63}", re.ASCII)
+_TYPES = word_set("array boolean function integer null number object string")
+_OF_A_FUNCTION = word_set("arguments parameters input_schema")
+_IDENTITIES = word_set("FIRST_NAME ID LAST_NAME PASSWORD PERSON USERNAME")
+
+Found = Sequence[Sequence[Span]]
+Spread = Callable[[Sequence[str], Found], list[list[Span]]]
+
+
+class Content:
+    """A text at the same offsets, with structure blanked, escapes read and spaces made plain.
+
+    Each JSON value stands on a line of its own, and a rendered chat has "role: " lines.
+    """
+
+    def __init__(self, text: str) -> None:
+        plain = _ODD_SPACE.sub(" ", unescaped(text))
+        self._blanked: list[tuple[int, int]] = []
+        pieces, position = [], 0
+        for start, end, blank in sorted(_structure(text), key=lambda each: (each[0], -each[1])):
+            if start >= position:
+                pieces += [plain[position:start], blank]
+                self._blanked.append((start, position := end))
+        self.text = "".join(pieces) + plain[position:]
+        self.has_structure = bool(self._blanked)
+
+    def within(self, spans: Iterable[Span]) -> Iterator[Span]:
+        """The parts of the spans that are not structure."""
+        for start, end, label in spans:
+            index = bisect_right(self._blanked, start, key=lambda blank: blank[1])
+            while index < len(self._blanked) and self._blanked[index][0] < end:
+                first, last = self._blanked[index]
+                if start < first:
+                    yield Span(start, first, label)
+                start, index = max(start, last), index + 1
+            if start < end:
+                yield Span(start, end, label)
+
+
+def _structure(text: str) -> Iterator[tuple[int, int, str]]:
+    """Each stretch of structure, with what stands for it."""
+    for document in documents_in(text):
+        position = document.start
+        for start, end, *_ in [*content_of(text, document), (document.end, document.end)]:
+            yield position, start, "\n".ljust(start - position - 1)[: start - position - 1] + "\n"
+            position = end
+    for match in _SPEAKER.finditer(text):
+        yield *match.span(), f"\n{match['role']}: ".rjust(len(match[0]))
+    for match in _MARKUP.finditer(text):
+        yield *match.span(), " " * len(match[0])
+
+
+def content_of(text: str, document: Document) -> Iterator[Scalar]:
+    """The values that may be secret, and the keys that may be data, as an e-mail address is."""
+    functions = {
+        scalar.parent
+        for scalar in document.scalars
+        if scalar.kind == "key"
+        and (scalar.path[-1] in _OF_A_FUNCTION or scalar.path[-2:-1] == ("function",))
+    }
+    for scalar in document.scalars:
+        value, key = text[scalar.start : scalar.end], "".join(scalar.path[-1:])
+        if scalar.kind == "key":
+            is_structure = _is_field_name(value)
+        elif scalar.kind == "bare":
+            is_structure = value.isalpha()
+        elif key == "type":
+            is_structure = value in _TYPES
+        else:
+            is_a_name = key == "required" or (key == "name" and scalar.parent in functions)
+            is_structure = is_a_name and bool(_IDENTIFIER.fullmatch(value))
+        if value and not is_structure:
+            yield scalar
+
+
+def _is_field_name(key: str) -> bool:
+    words = words_of(key)
+    if _IDENTIFIER.fullmatch(key):
+        return not any(lexicon.is_name(word) and _is_unusual(word) for word in words)
+    has_only_words = key.replace(" ", "").isalpha() and not any(map(_is_unusual, words))
+    return has_only_words and not lexicon.is_given_name(words[0])
+
+
+def _is_unusual(word: str) -> bool:
+    return len(word) > 3 and not lexicon.is_ordinary(word)
+
+
+def spread_in_content(texts: Sequence[str], found: Found, spread: Spread) -> list[list[Span]]:
+    """Run `spread` on a unit's content. A key is marked only if it spells a name or a login."""
+    contents = list(map(Content, texts))
+    mentions = spread([content.text for content in contents], found)
+    pairs = zip(texts, found, strict=True)
+    labels = {
+        text[start:end].lower(): label
+        for text, spans in pairs
+        for start, end, label in spans
+        if label in _IDENTITIES
+    }
+    return [
+        [*content.within(spans), *own, *_keys_among(text, labels)]
+        if content.has_structure
+        else spans
+        for text, content, spans, own in zip(texts, contents, mentions, found, strict=True)
+    ]
+
+
+def _keys_among(text: str, labels: dict[str, str]) -> Iterator[Span]:
+    for document in documents_in(text):
+        for start, end, kind, *_ in document.scalars:
+            key = text[start:end].lower()
+            if kind == "key" and key in labels and key.isalnum() and _is_unusual(key):
+                yield Span(start, end, labels[key])
