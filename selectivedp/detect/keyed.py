@@ -1,13 +1,14 @@
 """Secrets that are known by their key: in JSON, YAML, XML, Markdown, environment files and URLs."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import regex
 
 from selectivedp.detect.chat import Line
 from selectivedp.detect.headers import Path, cued_label
 from selectivedp.detect.patterns import matches
-from selectivedp.detect.structure import Content, content_of
+from selectivedp.detect.structure import Content, content_of, is_field_name
 from selectivedp.records.json_text import documents_in
 from selectivedp.spans import Span
 
@@ -33,6 +34,7 @@ _PAIRS = [
             r"(?P<value>[^<>]{1,200}?)(?:\]\]>)?\s*</",
         ),
         ("=", rf"(?<![\w.])(?P<key>{_NAME}) *=(?!=) *(?:{_QUOTED}|(?P<value>[^\s&;\"'<>]+))"),
+        ("=", r"^(?:export )?(?P<key>[A-Z][A-Z\d_]{0,60}+)=(?P<value>[^\s\"'][^\n#=]{0,200}+)$"),
         (":", rf"(?<![\w.-]){_COMPOUND}(?P<key>{_NAME}) *:{_REST}"),
         (":", rf"^(?: +| *[-*] +)(?P<key>{_NAME}) *:{_REST}"),
         (":", rf"\b(?P<key>{_NAME})(?: +:|:(?= *[|>][-+]?\r?$)){_REST}"),
@@ -43,25 +45,53 @@ _PAIRS = [
 _TABLE = regex.compile(r"(?P<header>\|[^\n]*+)\n[ |:-]*--[ |:\r-]*(?:\n *(?P<row>\|[^\n]*+))++")
 _CELL = regex.compile(r"(?<=\|)[^|\n]*+")
 _VARIABLE = regex.compile(r"[A-Z][A-Z\d_]*_(?:(?P<KEY>TOKEN|KEY)|(?P<PASSWORD>PASS))")
+_CREDENTIALS = ("KEY", "PASSWORD", "USERNAME")
 _NO_VALUE = regex.compile(r"(?i)true|false|null|none|\W*")
 
 
-def find_keyed(text: str) -> Iterator[Span]:
+class Keyed(NamedTuple):
+    """The secret values, and the text without those of their keys that would pass for codes."""
+
+    spans: list[Span]
+    text: str
+
+
+def find_keyed(text: str) -> Keyed:
     """Each whole value whose key names a kind of secret, as "password" and "DB_USER" do."""
-    for document in documents_in(text):
-        for start, end, kind, path, _ in content_of(text, document):
-            if kind != "key" and path:
-                yield from _judged(text, path, start, end)
-    content = Content(text)
-    yield from content.within(_in_pairs(content.text))
+    spans = [
+        span
+        for document in documents_in(text)
+        for start, end, kind, path, _ in content_of(text, document)
+        if kind != "key" and path
+        for span in _judged(text, path, start, end)
+    ]
+    content, keys = Content(text), set[int]()
+    for match in _pairs(content.text):
+        for span in _judged(content.text, (match["key"],), *match.span("value")):
+            spans += content.within([span])
+            if span.label in _CREDENTIALS and _is_variable(match):
+                keys.update(range(*match.span("key")))
+    spans += content.within(_in_tables(content.text))
+    if keys:
+        text = "".join(" " if at in keys else character for at, character in enumerate(text))
+    return Keyed(spans, text)
 
 
-def _in_pairs(text: str) -> Iterator[Span]:
+def _pairs(text: str) -> Iterator[regex.Match]:
     for sign, pattern in _PAIRS:
         for match in matches(pattern, text) if sign in text else ():
             is_speaker = sign == ":" and Line(0, 0, 0, match["key"]).has_role
             if not is_speaker:
-                yield from _judged(text, (match["key"],), *match.span("value"))
+                yield match
+
+
+def _is_variable(pair: regex.Match) -> bool:
+    """Whether the key is like DB_PASSWORD or **Password**, and names nobody."""
+    is_set_apart = "_" in pair["key"] or "mark" in pair.groupdict()
+    return is_set_apart and is_field_name(pair["key"])
+
+
+def _in_tables(text: str) -> Iterator[Span]:
     for table in matches(_TABLE, text) if "--" in text and "|" in text else ():
         keys = _CELL.findall(table["header"])
         for row in table.spans("row"):

@@ -32,8 +32,11 @@ class Rules:
         self.name, self._entities = name, entities
 
     def detect(self, texts: Sequence[str]) -> list[list[Span]]:
-        pairs = zip(texts, detect_in_windows(texts, self._find), strict=True)
-        return [merge_spans([*find_keyed(text), *spans]) for text, spans in pairs]
+        keyed = list(map(find_keyed, texts))
+        found = detect_in_windows([each.text for each in keyed], self._find)
+        return [
+            merge_spans([*each.spans, *spans]) for each, spans in zip(keyed, found, strict=True)
+        ]
 
     def _find(self, texts: list[str]) -> Iterator[list[Span]]:
         split = [(text, list(lines(text))) for text in texts]

@@ -15,7 +15,7 @@ from selectivedp.spans import Span
 _ROLE = "(?P<role>system|developer|user|assistant|model|tool|ipython)"
 _SPEAKER = re.compile(
     rf"(?:<\|(?:im_start|start_header_id)\|>|<start_of_turn>|<\|){_ROLE}"
-    r"(?:<\|end_header_id)?(?:\|>)?\n"
+    r"(?:<\|end_header_id)?(?:\|>)?\n\n?"
 )
 _MARKUP = re.compile(
     r"<[|｜][A-Za-z_▁]{1,30}[|｜]>|<(?:start|end)_of_turn>|<[be]os>|<</?SYS>>"
@@ -70,7 +70,7 @@ def _structure(text: str) -> Iterator[tuple[int, int, str]]:
             yield position, start, "\n".ljust(start - position - 1)[: start - position - 1] + "\n"
             position = end
     for match in _SPEAKER.finditer(text):
-        yield *match.span(), f"\n{match['role']}: ".rjust(len(match[0]))
+        yield *match.span(), f"\n{match['role']}: ".ljust(len(match[0]))
     for match in _MARKUP.finditer(text):
         yield *match.span(), " " * len(match[0])
 
@@ -86,7 +86,7 @@ def content_of(text: str, document: Document) -> Iterator[Scalar]:
     for scalar in document.scalars:
         value, key = text[scalar.start : scalar.end], "".join(scalar.path[-1:])
         if scalar.kind == "key":
-            is_structure = _is_field_name(value)
+            is_structure = is_field_name(value)
         elif scalar.kind == "bare":
             is_structure = value.isalpha()
         elif key == "type":
@@ -98,7 +98,8 @@ def content_of(text: str, document: Document) -> Iterator[Scalar]:
             yield scalar
 
 
-def _is_field_name(key: str) -> bool:
+def is_field_name(key: str) -> bool:
+    """Whether a key is like "order_id" or "Due date", and unlike a name or a number."""
     words = words_of(key)
     if _IDENTIFIER.fullmatch(key):
         return not any(lexicon.is_name(word) and _is_unusual(word) for word in words)

@@ -113,8 +113,8 @@ class Encoder(BaseEncoder):
             )
         notices = {
             f"{silent:,} records of the {source} have no reply to learn.": silent,
-            f"In {cut:,} chats of the {source}, the model's template leaves out the reasoning of "
-            "earlier replies, so that is not learned.": cut,
+            f"In {cut:,} chats of the {source}, the model's template leaves out some text, such "
+            "as the reasoning of earlier replies, so that is not learned.": cut,
         }
         return " ".join(notice for notice, count in notices.items() if count) or None
 

@@ -90,6 +90,7 @@ class Style:
         asked = calls.of(call) if calls else said(ASSISTANT, _PROBE)
         twice = call | {"tool_calls": call["tool_calls"] * 2}
         fields = ("reasoning_content", "thinking", "reasoning")
+        takes_any_order = all(writes(said(role, _PROBE), user) for role in (ASSISTANT, USER))
         return cls(
             calls=calls,
             reasoning=next(
@@ -98,12 +99,10 @@ class Style:
             writes_tools=_PROBE in render([user], [example_tool(_PROBE)]),
             writes_results=writes(user, asked, example_result(_PROBE), times=2),
             writes_system=writes(said(SYSTEM, _PROBE), user, said(ASSISTANT)),
-            writes_any_role=writes(user, said("speaker", _PROBE)),
+            writes_any_role=takes_any_order and writes(user, said("speaker", _PROBE)),
             writes_several_calls=bool(calls and writes(user, calls.of(twice), times=2)),
-            writes_text_with_calls=writes(user, asked | {"content": _PROBE}, times=2),
-            alternates=not (
-                writes(said(ASSISTANT, _PROBE), user) and writes(said(USER, _PROBE), user)
-            ),
+            writes_text_with_calls=not calls or writes(user, asked | {"content": _PROBE}, times=2),
+            alternates=not takes_any_order,
         )
 
     def with_reasoning_apart(self, message: Message) -> Message:
@@ -160,7 +159,10 @@ class Style:
 
 
 def _joined(parts: list[str]) -> str:
-    return "".join(part if part.endswith("\n") else f"{part}\n" for part in parts[:-1] if part) + parts[-1]
+    return (
+        "".join(part if part.endswith("\n") else f"{part}\n" for part in parts[:-1] if part)
+        + parts[-1]
+    )
 
 
 def _alternating(messages: list[Message]) -> list[Message]:

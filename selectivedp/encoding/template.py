@@ -72,16 +72,14 @@ class Template:
     def check(self, record: Record, place: str, locates: bool) -> bool:
         """Refuse a chat that the template refuses or, if it `locates` messages, rearranges.
 
-        Returns whether the template leaves out some of its reasoning.
+        Returns whether the template leaves out some of its text, as many do earlier reasoning.
         """
         messages, tools = self._messages(record)
         numbers = range(len(messages))
         chat = self._render(messages, tools, numbers, place)
         if locates and not all(_is_written_once(chat, n, messages[n]) for n in numbers):
             raise InputError(f"the model's chat template drops or repeats a message of {place}")
-        return any(
-            messages[n].get("reasoning_content") and not chat.at(n, THOUGHT) for n in numbers
-        )
+        return any(_is_cut(chat, n, messages[n]) for n in numbers)
 
     def encode(self, record: Record, ranges: Ranges | None) -> tuple[list[int], list[int]]:
         """Ids and labels. A range that passes a message's end takes in the token that ends it."""
@@ -127,23 +125,25 @@ class Template:
 
     def _whole(self, chat: Marked, number: int, has_tools: bool) -> Ranges:
         """A reply with reasoning or calls, from the markup that opens it to its last token."""
-        text, first = chat.text.replace(BREAK, ""), chat.at(number, THOUGHT, CONTENT, CALL)[0]
-        for part in (THOUGHT, CALL):
-            if first in chat.at(number, part):
-                opening, _ = self._markup(part, has_tools)
-                before = text[max(0, first - len(opening)) : first]
-                first -= len(common_prefix([before[::-1], opening[::-1]]))
-                break
-        if not (calls := chat.at(number, CALL)):
-            return [(first, chat.at(number, END)[0])]
+        text = chat.text.replace(BREAK, "")
+        words, calls = chat.at(number, THOUGHT, CONTENT), chat.at(number, CALL)
+
+        def opened(place: int, part: str) -> int:
+            opening = self._markup(part, has_tools)[0] if place in chat.at(number, part) else ""
+            before = text[max(0, place - len(opening)) : place]
+            return place - len(common_prefix([before[::-1], opening[::-1]]))
+
+        spoken = [(opened(words[0], THOUGHT), end) for end in chat.at(number, END)[:1]]
+        if not calls:
+            return spoken
         following = chat.at(number + 1, THOUGHT, CONTENT, CALL)
         end = next((place for place in following if place > calls[0]), len(text))
-        _, last_token = self._markup(CALL, has_tools)
-        found = text.rfind(last_token, calls[0], end)
+        found = text.rfind(self._markup(CALL, has_tools)[1], calls[0], end)
         last = end if found < 0 else found
-        contents = zip(chat.at(number, CONTENT), chat.at(number, END), strict=True)
-        # Gemma writes a reply's text after the results of its calls.
-        return [(first, last), *(content for content in contents if content[0] > last)]
+        goes_on_to_calls = not spoken or self._style(has_tools).writes_text_with_calls
+        if words and words[0] < calls[0] and goes_on_to_calls:
+            return [(opened(words[0], THOUGHT), last)]
+        return [*spoken, (opened(calls[0], CALL), last)]
 
     def _markup(self, part: str, has_tools: bool) -> tuple[str, str]:
         """What a model writes before its reasoning or a function's name, and its last token."""
@@ -240,10 +240,14 @@ class Template:
 
 
 def _is_written_once(chat: Marked, number: int, message: Message) -> bool:
-    """A function's name may be repeated above its result."""
-    calls = len(message.get("tool_calls", ()))
-    has_content = bool(message["content"] or not calls)
-    return len(chat.at(number, CONTENT)) == has_content and len(chat.at(number, CALL)) >= calls
+    if "tool_calls" in message:  # a function's name may be repeated above its result
+        return len(chat.at(number, CALL)) >= len(message["tool_calls"])
+    return len(chat.at(number, CONTENT)) == 1
+
+
+def _is_cut(chat: Marked, number: int, message: Message) -> bool:
+    parts = {THOUGHT: message.get("reasoning_content"), CONTENT: message["content"]}
+    return any(text and not chat.at(number, part) for part, text in parts.items())
 
 
 def _touches(ranges: Ranges, turns: Sequence[Turn]) -> bool:

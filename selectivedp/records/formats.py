@@ -19,6 +19,8 @@ from selectivedp.records.rows import Row, parse_json
 from selectivedp.records.text_files import format_of, open_bytes, read_lines
 from selectivedp.records.workbook import Workbook
 
+_LONGEST_HEADER = 10_000  # characters
+
 
 @dataclass(frozen=True)
 class LinesFile:
@@ -132,7 +134,7 @@ def open_file(path: Path, columns: Columns) -> DataFile:
 
 def _has_header(path: Path, columns: Columns) -> bool:
     """Whether a text file is a table with tabs, as Excel saves one."""
-    rows = (line.rstrip("\r\n").split("\t") for line in read_lines(path))
+    rows = (line[:_LONGEST_HEADER].rstrip("\r\n").split("\t") for line in read_lines(path))
     unquoted = ([cell.strip('"') for cell in row] for row in rows)
     first = next(unquoted, [])
     line, cells = find_header(enumerate(chain([first], unquoted), 1), columns)

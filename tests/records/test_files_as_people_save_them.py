@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 
@@ -44,6 +45,14 @@ SAME_DATA = {
     "list.json": json.dumps(ROWS, indent=2),
     "wrapped.json": json.dumps({"version": 1, "data": ROWS}),
     "lines.json": JSON_LINES,
+    "pandas.json": pd.DataFrame(ROWS).to_json(),
+    "lists.json": json.dumps(pd.DataFrame(ROWS).to_dict("list")),
+    "packed.jsonl.gz": gzip.compress(JSON_LINES.encode()),
+    "packed.CSV.GZ": gzip.compress(table(delimiter=";").encode("utf-16")),
+    "powershell.jsonl": JSON_LINES.encode("utf-16"),
+    "no-mark.csv": table().encode("utf-16-be"),
+    "excel.txt": table(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "called-conversations.csv": "Conversations\n" + table(),
 }
 
 
@@ -65,6 +74,36 @@ def test_every_form_gives_the_same_records(load, name):
     records = load(name, SAME_DATA[name], unit_column="user id")
     assert texts(records) == TEXTS
     assert [record.unit for record in records] == ["u0", "u1", "u2"]
+
+
+@pytest.mark.parametrize(
+    "text", ["José", "It’s 5 € – “ok”", "plain\n" * 20_000 + "Müller"], ids=len
+)
+def test_windows_1252_is_read_wherever_it_first_shows(load, text):
+    assert texts(load("a.txt", text.encode("cp1252"))) == text.split("\n")
+
+
+def test_a_workbook_gives_the_same_records(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
+        pd.DataFrame({"about": ["An export"]}).to_excel(writer, sheet_name="Cover")
+        pd.DataFrame(ROWS).to_excel(writer, sheet_name="May", startrow=2)
+        writer.book["May"]["A1"] = "Support chats"
+        pd.DataFrame({"text": [4471]}).to_excel(writer, sheet_name="June")
+    assert texts(load_records(tmp_path / "a.xlsx")) == [*TEXTS, "4471"]
+
+
+def test_several_files_a_folder_and_a_pattern_are_one_data_set(tmp_path, caplog):
+    names = ["part-2.txt", "part-10.txt", "sub/part-11.txt"]
+    (tmp_path / "sub").mkdir()
+    for name in [*names, "README.txt", ".hidden.txt", "~$open.xlsx", "scan.pdf"]:
+        (tmp_path / name).write_text(name)
+    paths = [str(tmp_path / name) for name in names]
+    for source in (tmp_path, tmp_path / "**/part-*.txt", paths, [*paths, tmp_path]):
+        assert texts(load_records(source)) == names
+    assert "not read: .pdf" in caplog.text
+    for source in (tmp_path / "*.csv", [*paths, "absent.txt"]):
+        with pytest.raises(InputError, match="does not exist"):
+            load_records(source)
 
 
 def test_parquet_gives_the_same_records(tmp_path):
@@ -119,8 +158,12 @@ def test_a_line_past_the_limit_is_refused(load, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "text\nok\nhunter2 é\n".encode("cp1252"), "line 3: not UTF-8"),
-        ("a.txt", "hunter2".encode("utf-16-le"), "line 1: a NUL"),
+        ("a.csv", "text\né\n".encode() + "hunter2 é\n".encode("cp1252"), "line 3: not UTF-8"),
+        ("a.txt", "hunter2\nПривет, как дела у вас?".encode("cp1251"), "line 2: not UTF-8"),
+        ("a.txt", "hunter2".encode("utf-16")[:-1], "UTF-16"),
+        ("a.txt", b"hunter2\0", "line 1: a NUL"),
+        ("a.txt", "id\tbody\n1\thunter2\n", "--text-column"),
+        ("a.txt.gz", gzip.compress(b"hunter2", mtime=0)[:-9], "not a whole .gz"),
         ("a.csv", "id,text\n1,hunter2,more\n", "line 2: 3 cells"),
         ("a.csv", "id,text\n1,broken\nhunter2\n", "line 3: 1 cells"),
         ("a.csv", 'id,text\n1,"hunter2\n2,b\n', "line 2: a quoted cell"),
@@ -137,7 +180,8 @@ def test_a_line_past_the_limit_is_refused(load, monkeypatch):
         ("a.json", '{"hunter2@example.org": "a"}', "expected a column 'text'"),
         ("a.json", '[\n{"text": "hunter2"},\n]', "line 3"),
         ("a.parquet", "hunter2", "not a readable Parquet"),
-        ("a.xlsx", "hunter2", "unknown format"),
+        ("a.xlsx", "hunter2", "not a readable .xlsx"),
+        ("a.doc", "hunter2", "unknown format"),
     ],
     ids=lambda value: str(value)[:20],
 )

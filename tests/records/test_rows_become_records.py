@@ -59,8 +59,8 @@ def test_spans_of_a_chat_stay_within_its_turns():
     "row",
     [
         {"text": "a", "messages": CHAT},
-        {"messages": [{"role": "user", "text": "a"}]},
-        {"messages": [{"from": "human", "value": "a"}]},
+        {"messages": [{"role": "user", "words": "a"}]},
+        {"messages": [{"who": "human", "value": "a"}]},
         {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": "a"}]}]},
         {"messages": [{"role": "assistant", "content": None, "tool_calls": [{"id": "a"}]}]},
         {"text": "abc", "spans": [{"start": 1, "end": 4}]},

@@ -92,7 +92,7 @@ def test_an_interrupted_run_starts_afresh_on_changed_data_whatever_the_files_tim
         if done == 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("selectivedp.detect.files._stamp", lambda path: [])
+    monkeypatch.setattr("selectivedp.detect.files.stamp_of", lambda path: [])
     save("a.jsonl", ROWS)
     with pytest.raises(KeyboardInterrupt):
         detect_file("a.jsonl", "s.jsonl", "digits", on_progress=stop)

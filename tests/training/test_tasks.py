@@ -4,6 +4,7 @@ import copy
 import math
 import random
 
+import chats
 import pytest
 import tiny
 import torch
@@ -12,7 +13,11 @@ import transformers
 from selectivedp import InputError, JFTTrainer
 from selectivedp.encoding import Encoder, replies
 from selectivedp.models import max_length_of
+from selectivedp.options import Options
 from selectivedp.records import load_records
+from selectivedp.training import load_job
+from selectivedp.training.migration import as_begun
+from selectivedp.training.run_folder import Claim
 
 QUICK = {"detector": "digits", "first_phase": "plain", "replacement": "fakes", "progress": False}
 
@@ -191,11 +196,38 @@ def test_chat_tuning_trains_on_replies_and_refuses_data_without_any(make_trainer
         make_trainer(["plain text"], task="chat")
 
 
+@pytest.mark.parametrize(
+    ("family", "more", "options", "task"),
+    [
+        ("smollm2", [], {}, "chat"),
+        ("smollm2", [], {"task": "causal"}, "causal"),
+        ("smollm2", [], {"method": "crt"}, "causal"),
+        ("smollm2", ["plain text"], {}, "causal"),
+        (None, [], {}, "causal"),
+    ],
+)
+def test_an_instruction_model_learns_the_replies_of_chats_by_default(family, more, options, task):
+    tokenizer = chats.tokenizer(family) if family else tiny.tokenizer()
+    options = Options.of({"detector": "digits"} | options)
+    job = load_job(tiny.gpt2(len(tokenizer)), [CHAT, *more], None, tokenizer, options)
+    [[example]] = job.encoder.encode(load_records([CHAT[2:]]))
+    assert (job.facts.task, -100 in example["labels"]) == (task, task == "chat")
+
+
+def test_rows_of_messages_are_trained_as_chats_unless_an_older_run_began_otherwise():
+    tokenizer = chats.tokenizer("smollm2")
+    rows = [{"chat_id": n, **message} for n in (1, 2) for message in CHAT]
+    options = Options.of({"method": "dpsgd"})
+    job = load_job(tiny.gpt2(len(tokenizer)), rows, None, tokenizer, options)
+    assert [[chat.messages() for chat in unit] for unit in job.corpus.train] == [[CHAT]] * 2
+    older = as_begun(job, Claim(format_version=1))
+    assert (job.facts.task, older.facts.task) == ("chat", "causal")
+    assert [len(unit) for unit in older.corpus.train] == [4, 4]
+
+
 def test_a_causal_model_learns_the_completions_of_prompts(make_trainer, steps):
     data = [{"prompt": "Hello", "completion": "Bye"}] * 3
-    with pytest.raises(InputError, match="--target-column completion"):
-        make_trainer(data)
-    make_trainer(data, text_column="prompt", target_column="completion", method="none").train()
+    make_trainer(data, method="none").train()
     labels = steps[0]["units"][0][0]["labels"]
     assert tiny.tokenizer().decode([t for t in labels if t >= 0]).strip() == "Bye<|endoftext|>"
 

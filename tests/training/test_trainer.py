@@ -242,8 +242,8 @@ def test_a_line_shared_with_the_labelled_sample_does_not_cost_its_unit(make_trai
 
 def test_a_chat_that_the_template_refuses_is_named_before_training():
     tokenizer = tiny.tokenizer.__wrapped__()
-    tokenizer.chat_template = "{{ raise_exception('no') if messages[0].role != 'user' else 'ok' }}"
-    chats = [{"messages": [{"role": role, "content": "hi"}]} for role in ("user", "assistant")]
+    tokenizer.chat_template = "{{ raise_exception('no') if messages[0].content == 'no' else 'ok' }}"
+    chats = [{"messages": [{"role": "user", "content": text}]} for text in ("hi", "no")]
     with pytest.raises(InputError, match="record 2 of the training data"):
         JFTTrainer(tiny.gpt2(len(tokenizer)), chats, None, tokenizer, method="none")
 
