@@ -66,8 +66,10 @@ def _structure(text: str) -> Iterator[tuple[int, int, str]]:
     """Each stretch of structure, with what stands for it."""
     for document in documents_in(text):
         position = document.start
-        for start, end, *_ in [*content_of(text, document), (document.end, document.end)]:
-            yield position, start, "\n".ljust(start - position - 1)[: start - position - 1] + "\n"
+        values = [(scalar.start, scalar.end) for scalar in content_of(text, document)]
+        for start, end in [*values, (document.end, document.end)]:
+            length = start - position
+            yield position, start, "\n".ljust(length)[:-1] + "\n"
             position = end
     for match in _SPEAKER.finditer(text):
         yield *match.span(), f"\n{match['role']}: ".ljust(len(match[0]))

@@ -95,7 +95,8 @@ class Template:
         after_calls = [n + 1 for n in touched if "tool_calls" in messages[n]]
         chat = self._render(messages, tools, {*touched, *after_calls})
         ids, offsets = self._tokens(chat.text)
-        moved, closed = [], []
+        moved: list[tuple[int, int]] = []
+        closed: list[int] = []  # where a reply's closing tokens begin
         for number in (n for n in touched if chat.at(n, CONTENT, CALL)):
             turn, *others = groups[number]
             if others or messages[number].keys() & {"tool_calls", "reasoning_content"}:

@@ -125,8 +125,8 @@ def _calls(message: Mapping[str, Any], place: str) -> Iterator[Said]:
         raise InputError(f"{place}: 'tool_calls' must be a list")
     for index, call in enumerate(calls):
         fields = call if isinstance(call, dict) else {}
-        inner = ("function",) if fields.get("function") else ()
-        path = ("tool_calls", index, *inner)
+        inner: Path = ("function",) if fields.get("function") else ()
+        path: Path = ("tool_calls", index, *inner)
         yield _call(fields.get("function") or fields, path, fields.get("id"), place)
 
 

@@ -44,7 +44,7 @@ def _may_be_path(item: Any) -> bool:
 def files_of(source: Any) -> list[Path]:
     """The files in the order given, those of a folder or a pattern by name, and each only once."""
     files: dict[Path, Path] = {}
-    for name in _names(source):
+    for name in paths_in(source):
         if not (matches := _matches(name)):
             raise InputError(f"{name} does not exist")
         for match in matches:
@@ -57,11 +57,12 @@ def name_of(source: Any) -> str:
     """What messages call a source."""
     if not names_files(source):
         return "the dataset"
-    first, *others = _names(source)
+    first, *others = paths_in(source)
     return f"{first} (with {len(others):,} more)" if others else str(first)
 
 
-def _names(source: Any) -> list[Path]:
+def paths_in(source: Any) -> list[Path]:
+    """Its files, folders and patterns, as they were given."""
     names = source if isinstance(source, list | tuple) else [source]
     return [Path(name).expanduser() for name in names]
 

@@ -2,20 +2,23 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from selectivedp.errors import InputError
-from selectivedp.records.chat_cells import collection_in
+from selectivedp.records.chat_cells import collection_in, messages_in
 from selectivedp.records.columns import Columns, unit_name
 from selectivedp.records.content import check_size, parse_chat, parse_text, with_row_spans
+from selectivedp.records.conversations import as_chats
 from selectivedp.records.declared import declared_in
 from selectivedp.records.id_columns import id_in, is_id_column
 from selectivedp.records.load import Source, rows_of
 from selectivedp.records.names import label_of, listed
 from selectivedp.records.paths import name_of
 from selectivedp.records.record import Record
+from selectivedp.records.roles import TOOLS
 from selectivedp.records.rows import Row, plain
 
 _DECIMAL_COMMA = re.compile(r"-?\d+,(?!\d{3}$)\d+")  # 1,234 may be a thousand and more
@@ -29,7 +32,8 @@ class _AnyOf(Columns):
         return label_of(name) in map(label_of, self.keys)
 
     def texts_among(self, names: Sequence[str]) -> list[int]:
-        return [at for at, name in enumerate(names) if self.is_text(name)]
+        named = [at for at, name in enumerate(names) if self.is_text(name)]
+        return named or (Columns().texts_among(names) if "messages" in self.keys else [])
 
     def uses(self, name: str) -> bool:
         return True
@@ -92,10 +96,21 @@ class Cells:
         """A list or an object, which a table's cell holds as JSON or as Python prints it."""
         return collection_in(self.get(name), f"{self.place}, {name}")
 
-    def chat(self, name: str) -> Record:
+    def messages(self) -> list[Any]:
+        """The messages of the row's chat, in `messages` or in any other known layout."""
+        if "messages" not in self and Columns().texts_among(self.names):
+            parts = Columns().layout(self._row).parts
+            if own := [part for part in parts if part.role != TOOLS]:
+                return [each for part in own for each in messages_in(self._row, part).messages]
+        self._required("messages")
+        if not isinstance(messages := self.nested("messages"), list | tuple):
+            raise InputError(f"{self.place}: messages must be a list of messages")
+        return list(messages)
+
+    def chat(self, name: str = "messages") -> Record:
         """The cell's list of messages as a record, with their `spans` and the row's."""
-        self._required(name)
-        if not isinstance(messages := self.nested(name), list | tuple):
+        messages = self.messages() if name == "messages" else self.nested(name)
+        if not isinstance(messages, list | tuple):
             raise InputError(f"{self.place}: {name} must be a list of messages")
         chat = check_size(parse_chat(messages, self.place), self.place)
         return with_row_spans(chat, messages, self.get("spans"), self.place)
@@ -111,11 +126,40 @@ class Cells:
         positions = [at for at, name in enumerate(self.names) if label_of(name) in wanted]
         return declared_in(self._row, positions)
 
+    @staticmethod
+    def joined(rows: Iterable["Cells"]) -> Iterator["Cells"]:
+        """The rows, with one that has `messages` for those that are one conversation's messages.
+
+        Where their other cells differ, it has the list of them. A message's own `id` is left out.
+        """
+        conversations: dict[str, list[Row]] = {}
+        for cells in rows:
+            row, columns = cells._row, Columns()
+            if columns.texts_among(row.names) and (message := columns.layout(row).message):
+                name = unit_name(row.cells[message.conversation], row.place)
+                conversations.setdefault(name, []).append(row)
+            else:
+                yield cells
+        for messages in conversations.values():
+            yield Cells.of(messages[0].place, _as_one(messages))
+
     def _required(self, name: str) -> Any:
         if name not in self:
             found = listed(self.names)
             raise InputError(f"{self.place}: expected a column {name!r}; the columns are {found}")
         return self.get(name)
+
+
+def _as_one(rows: Sequence[Row]) -> dict[str, Any]:
+    [chat] = as_chats(record for row in rows for record in Columns().records(row, 0))
+    values: dict[str, dict[str, Any]] = defaultdict(dict)
+    for row in rows:
+        for name, cell in zip(row.names, row.cells, strict=True):
+            if label_of(name) not in ("ID", "SPANS") and plain(cell) not in (None, ""):
+                values[name][str(cell)] = cell
+    distinct = {name: list(cells.values()) for name, cells in values.items()}
+    others = {name: cells if cells[1:] else cells[0] for name, cells in distinct.items()}
+    return others | {"messages": chat.messages(), "spans": chat.spans}
 
 
 def read_table(source: Source, *keys: str) -> Iterator[Cells]:

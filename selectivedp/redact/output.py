@@ -13,7 +13,7 @@ from selectivedp.files import StrPath, require_new_file, require_unused
 from selectivedp.records.delimited import DelimitedFile
 from selectivedp.records.formats import DataFile, LinesFile
 from selectivedp.records.json_file import JsonFile
-from selectivedp.records.paths import FORMATS, Paths
+from selectivedp.records.paths import FORMATS, Paths, paths_in
 from selectivedp.records.text_files import COMPRESSIONS, format_of
 from selectivedp.redact.rows import RedactedRow
 from selectivedp.redact.writers import write_like
@@ -30,8 +30,8 @@ class Output:
     @classmethod
     def of(cls, given: Paths, sources: Sequence[DataFile], out: StrPath) -> "Output":
         """Refuse an output that is in use, or that cannot hold what was given."""
-        first, names = sources[0].path, given if isinstance(given, list | tuple) else [given]
-        is_one_file = len(names) == 1 and Path(names[0]).expanduser() == first
+        first = sources[0].path
+        is_one_file = paths_in(given) == [first]
         if not is_one_file and format_of(Path(out)) not in FORMATS:
             return cls(require_unused(out), sources, is_folder=True)
         if len(set(map(_dialect, sources))) > 1:

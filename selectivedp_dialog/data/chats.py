@@ -28,7 +28,7 @@ from selectivedp_dialog.data.conversation import (
 )
 
 MAX_MESSAGES = 10_000
-_ROLES = {BOT: BOT, USER: USER, SYSTEM: SYSTEM, "developer": SYSTEM}
+_ROLES = {BOT: BOT, USER: USER, SYSTEM: SYSTEM, "developer": SYSTEM, "input": USER}
 _NOTES = ("feedback", "correction", "guideline")
 _MASK = re.compile(r"<([A-Z][A-Z_]+)>")
 _STRATEGY = re.compile(r"\w[\w -]{0,39}")
@@ -53,7 +53,7 @@ def from_chats(rows: Iterable[Cells], columns: Columns) -> list[Conversation]:
     """
     found, declared, absent = [], Declared(), list(columns.secrets)
     secret = Columns(secrets=columns.secrets, rows_are_units=True)  # so it uses no id column
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(Cells.joined(rows), 1):
         if columns.unit:
             unit = row.name(columns.unit)
         else:
@@ -94,13 +94,18 @@ def _with_declared(conversation: Conversation, declared: Declared) -> Conversati
 
 
 def _conversation(row: Cells, unit: str) -> Conversation:
-    chat = row.chat("messages")
+    chat = row.chat()
     if len(chat.turns) > MAX_MESSAGES:
         raise InputError(f"{row.place}: over the limit of {MAX_MESSAGES:,} messages")
-    pairs = enumerate(zip(row.nested("messages"), split_turns(chat), strict=True), 1)
+    messages = row.messages()
+    if len(messages) != len(chat.turns):
+        raise InputError(
+            f"{row.place}: a bot learns no tool calls or reasoning; use `selectivedp train`"
+        )
+    pairs = enumerate(zip(messages, chat.turns, split_turns(chat), strict=True), 1)
     pieces = [
-        _piece(Cells.of(f"{row.place}, message {n}", fields), speaker.text, content)
-        for n, (fields, (speaker, content)) in pairs
+        _piece(Cells.of(f"{row.place}, message {n}", fields), turn.kind, content)
+        for n, (fields, turn, (_, content)) in pairs
     ]
     if any(piece.strategy for piece in pieces):
         pieces = [piece._replace(strategy=piece.strategy or NO_STRATEGY) for piece in pieces]

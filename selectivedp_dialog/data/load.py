@@ -32,7 +32,7 @@ FEEDBACK_FORMAT = 1
 def load_conversations(
     source: Source, *, unit_column: str | None = None, secret_columns: Iterable[str] = ()
 ) -> list[Conversation]:
-    """Read chats with `messages`, PersuasionForGood's files or folder, or a feedback folder.
+    """Read chats in any known layout, PersuasionForGood's files or folder, or a feedback folder.
 
     Args:
         source: A path, or rows in any form that `load_records` takes.
@@ -56,9 +56,8 @@ def _read(source: Source, columns: Columns, are_inherited: bool) -> list[Convers
             source = [replace(each, ids=()) for each in source]
         return without_columns(source)
     is_path = isinstance(source, str | os.PathLike)
-    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        folder = Path(source)
-        found = without_columns(persuasion_for_good.from_folder(folder) or _feedback(folder))
+    if isinstance(source, str | os.PathLike) and (known := _in_folder(Path(source))):
+        found = without_columns(known)
     else:
         rows = read_table(source, "messages", "Unit")
         first = next(rows)
@@ -174,15 +173,15 @@ def to_learn_from(source: Source, settings: Settings) -> list[Conversation]:
     return kept
 
 
+def _in_folder(path: Path) -> list[Conversation]:
+    """Those of a folder that has a form of its own. Any other is read as its files."""
+    return persuasion_for_good.from_folder(path) or _feedback(path) if path.is_dir() else []
+
+
 def _feedback(folder: Path) -> list[Conversation]:
     rows: list[Cells] = []
     for path in sorted(folder.glob("chat-*.json")):
         for row in read_table(path, "messages"):
             check_format({"format_version": row.get("format_version")}, FEEDBACK_FORMAT, str(path))
             rows.append(row)
-    if not rows:
-        raise InputError(
-            f"{folder} holds neither full_dialog.csv, 300_dialog.csv nor collected feedback; "
-            "name a file"
-        )
     return from_chats(rows, Columns())

@@ -78,6 +78,7 @@ def test_a_speakers_messages_in_a_row_are_one_turn_with_their_spans(tmp_path):
     ("message", "problem"),
     [
         ({"role": "Marta"}, "record 1, message 1: the role must be"),
+        ({"reasoning_content": "Well"}, "record 1: a bot learns no tool calls"),
         ({"rating": 6}, "rating must be from 1 to 5"),
         ({"role": "user", "rating": 1}, "belongs on the assistant's message"),
         ({"strategy": "a]b"}, "a strategy is a public name"),
@@ -90,6 +91,30 @@ def test_a_bad_message_is_refused_by_its_place(message, problem):
     assert "Marta" not in str(error.value)
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [
+            ["conversations", "who"],
+            ["[{'from': 'human', 'value': 'Ann here'}, {'from': 'gpt', 'value': 'Hi'}]", "Ann"],
+        ],
+        [["instruction", "input", "output", "who"], ["Ann", "here", "Hi", "Ann"]],
+        [
+            ["id", "chat_id", "speaker", "text", "who"],
+            [1, 7, "customer", "Ann here", ""],
+            [2, 7, "agent", "Hi", "Ann"],
+        ],
+    ],
+)
+def test_a_bot_reads_the_layouts_that_training_does(tmp_path, rows):
+    write(tmp_path / "chats.csv", rows)
+    [found] = load_conversations(tmp_path, secret_columns=["who"])
+    assert (found.chat.text, found.chat.spans) == (
+        "user: Ann here\nassistant: Hi",
+        ((6, 9, "WHO"),),
+    )
+
+
 def test_a_folder_of_something_else_is_refused(tmp_path):
-    with pytest.raises(InputError, match="holds neither"):
+    with pytest.raises(InputError, match="holds no file"):
         load_conversations(tmp_path)

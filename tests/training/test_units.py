@@ -24,7 +24,7 @@ MESSAGES = [
     {
         "conversation_id": f"zq{n // 7}",
         "created_at": "2024-01-05",
-        "speaker": ["agent", "customer"][n % 2],
+        "channel": ["chat", "mail"][n % 2],
         "text": f"Line {n}",
     }
     for n in range(112)
@@ -92,9 +92,15 @@ def test_a_repeated_id_stops_training_until_a_unit_is_chosen(container, tmp_path
         InputError, match=r"'conversation_id' \(16 in 112 rows\), .*--unit"
     ) as error:
         corpus(data())
-    assert not any(word in str(error.value) for word in ("zq", "speaker", "created"))
+    assert not any(word in str(error.value) for word in ("zq", "channel", "created"))
     found = corpus(data(), unit_column="none")
     assert (found.unit_column, len(found.train)) == (None, 112)
+
+
+def test_messages_with_speakers_have_their_conversation_as_their_unit():
+    rows = [row | {"speaker": ["agent", "customer"][n % 2]} for n, row in enumerate(MESSAGES)]
+    found = corpus(rows)
+    assert (found.unit_column, len(found.train)) == ("conversation_id", 16)
 
 
 @pytest.mark.parametrize("name", ID_NAMES.split("|"))
