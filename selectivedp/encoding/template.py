@@ -75,6 +75,7 @@ class Template:
         Returns whether the template leaves out some of its text, as many do earlier reasoning.
         """
         messages, tools = self._messages(record)
+        self._render(messages, tools, place=place)
         numbers = range(len(messages))
         chat = self._render(messages, tools, numbers, place)
         if locates and not all(_is_written_once(chat, n, messages[n]) for n in numbers):

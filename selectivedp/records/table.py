@@ -14,6 +14,7 @@ from selectivedp.records.content import check_size, parse_chat, parse_text, with
 from selectivedp.records.conversations import as_chats
 from selectivedp.records.declared import declared_in
 from selectivedp.records.id_columns import id_in, is_id_column
+from selectivedp.records.layouts import MESSAGES, Part
 from selectivedp.records.load import Source, rows_of
 from selectivedp.records.names import label_of, listed
 from selectivedp.records.paths import name_of
@@ -99,9 +100,11 @@ class Cells:
     def messages(self) -> list[Any]:
         """The messages of the row's chat, in `messages` or in any other known layout."""
         if "messages" not in self and Columns().texts_among(self.names):
-            parts = Columns().layout(self._row).parts
-            if own := [part for part in parts if part.role != TOOLS]:
-                return [each for part in own for each in messages_in(self._row, part).messages]
+            layout = Columns().layout(self._row)
+            parts = layout.parts or [Part(MESSAGES, at) for at in layout.text_cells()]
+            cells = [messages_in(self._row, part) for part in parts if part.role != TOOLS]
+            if found := [message for cell in cells for message in cell.messages]:
+                return found
         self._required("messages")
         if not isinstance(messages := self.nested("messages"), list | tuple):
             raise InputError(f"{self.place}: messages must be a list of messages")
