@@ -5,6 +5,7 @@ import tiny
 import torch
 
 from selectivedp.models import Choice, Decoder, RecurrentLM, generate
+from selectivedp.models.rewinding import RewindingDecoder
 
 IDS = torch.arange(3, 27).view(2, 12)
 SPREAD = {"initializer_range": 0.3}
@@ -74,20 +75,20 @@ def test_logits_are_computed_only_where_they_are_wanted(kind):
     expected = model(IDS).logits
     model.lm_head.register_forward_hook(lambda _, inputs, __: shapes.append(inputs[0].shape[:-1]))
     decoder = Decoder(model)
-    hidden = decoder.read(IDS[:, :4], logits=0).hidden
-    assert_close(decoder.logits_of(hidden[1:, 2]), expected[1:, 2])
+    assert_close(decoder.read(IDS[:, :4], logits=1).logits, expected[:, 3:4])
     assert_close(decoder.read(IDS[:, 4:9], logits=2).logits, expected[:, 7:9])
     assert_close(decoder.read(IDS[:, 9:]).logits, expected[:, 9:])
-    assert shapes == [(1,), (2, 2), (2, 3)]
+    assert shapes == [(2, 1), (2, 2), (2, 3)]
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
-def test_each_row_rolls_back_to_its_own_place(kind):
+@pytest.mark.parametrize("isolated", [False, True])
+def test_each_row_rolls_back_to_its_own_place(kind, isolated):
     model = MODELS[kind]().eval()
-    decoder = Decoder(model)
-    decoder.read_at(IDS[:, :6], starts=[0, 0], capacity=8)
-    found = decoder.read_at([[40, 41], [42, 43]], starts=[1, 6], capacity=8).logits[:, -1]
-    rows = [[3, 40, 41], [*IDS[1, :6].tolist(), 42, 43]]
+    decoder = RewindingDecoder(model, length=8, width=6, isolated=isolated)
+    decoder.read(IDS[:, :6].tolist(), starts=[0, 0], places=[])
+    found = decoder.read([[40], [42, 43]], starts=[1, 6], places=[(0, 0), (1, 1)])
+    rows = [[3, 40], [*IDS[1, :6].tolist(), 42, 43]]
     assert_close(found, torch.stack([last_logits(model, row) for row in rows]))
 
 

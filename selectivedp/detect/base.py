@@ -9,7 +9,7 @@ from selectivedp.spans import Span, merge_spans
 
 WINDOW = 4000
 OVERLAP = 300
-WINDOWS_AT_ONCE = 512
+WINDOWS_AT_ONCE = 4096
 
 
 @runtime_checkable

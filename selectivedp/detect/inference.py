@@ -9,7 +9,7 @@ BATCH_TOKENS = {"cpu": 128, "cuda": 16_384}
 
 
 def fixed_batches(
-    rows: Sequence[Sequence[int]], device: torch.device
+    rows: Sequence[Sequence[int]], batch_tokens: int
 ) -> Iterator[tuple[list[int], torch.Tensor]]:
     """Yield some rows' indices, and their ids padded on the right with -1.
 
@@ -21,8 +21,8 @@ def fixed_batches(
         step = 8 if len(row) <= 32 else 16 if len(row) <= 64 else 32
         widths[-(-len(row) // step) * step].append(index)
     for width, indices in widths.items():
-        height = max(BATCH_TOKENS[device.type] // width, 1)
+        height = max(batch_tokens // width, 1)
         for first in range(0, len(indices), height):
             batch = indices[first : first + height]
             padded = [[*rows[index], *[-1] * (width - len(rows[index]))] for index in batch]
-            yield batch, torch.tensor(padded + padded[:1] * (height - len(batch)), device=device)
+            yield batch, torch.tensor(padded + padded[:1] * (height - len(batch)))

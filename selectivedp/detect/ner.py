@@ -7,12 +7,17 @@ import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 from selectivedp.detect.base import detect_in_windows
-from selectivedp.detect.inference import fixed_batches
+from selectivedp.detect.inference import BATCH_TOKENS, fixed_batches
 from selectivedp.errors import DetectionError, InputError
-from selectivedp.models import autocast, for_inference, from_pretrained
+from selectivedp.models import autocast, from_pretrained
+from selectivedp.models.inference import for_scanning, inference_view
+from selectivedp.models.int8 import in_int8
+from selectivedp.models.padding import computing_only
+from selectivedp.models.workload import Workload
 from selectivedp.spans import Span
 
 WINDOW_TOKENS = 128
+INT8_MARGIN = 0.25  # off the logit of "no entity", so that a model's rounding errs towards masking
 _LABELS = {"PER": "PERSON", "LOC": "LOCATION", "MISC": "NAME"}
 _PREFIX = regex.compile(r"^[BIESLU]-")
 _LINK = regex.compile(r"[ .@'’/_-]| ['’&-] ?")
@@ -31,8 +36,10 @@ class TokenClassifier:
         names = [loaded.config.id2label[index] for index in range(loaded.config.num_labels)]
         if report["missing_keys"] or "O" not in names:
             raise InputError(f"{model} is not a trained token classifier with a label 'O'")
-        self._model = for_inference(loaded.float())
         self._tokenizer = from_pretrained(AutoTokenizer, model, "tokenizer")
+        self._model = for_scanning(inference_view(loaded.float()), self._tokenizer)
+        self._in_int8 = in_int8(self._model)
+        self._workload = Workload(BATCH_TOKENS.get(self._model.device.type, BATCH_TOKENS["cpu"]))
         self._outside = names.index("O")
         self._labels = [_LABELS.get(kind := _PREFIX.sub("", name), kind) for name in names]
 
@@ -56,27 +63,43 @@ class TokenClassifier:
             split_special_tokens=True,
         )
         found: list[list[tuple[Span, float]]] = [[] for _ in texts]
-        for row, token, label, chance in self._entity_tokens(encoded.input_ids):
+        marked = self._workload.run(lambda size: list(self._entity_tokens(encoded.input_ids, size)))
+        for row, token, label, chance in marked:
             index = encoded.overflow_to_sample_mapping[row]
             if word := _whole_word(texts[index], *encoded.offset_mapping[row][token]):
                 found[index].append((Span(*word, label), chance))
         return list(map(_join, texts, found))
 
-    def _entity_tokens(self, rows: list[list[int]]) -> Iterator[tuple[int, int, str, float]]:
-        device = self._model.device
-        for indices, ids in fixed_batches(rows, device):
-            real = ids >= 0
-            with torch.no_grad(), autocast(device):
-                logits = self._model(input_ids=ids.clamp(min=0), attention_mask=real.long()).logits
-            chances = logits[: len(indices)].float().softmax(-1).cpu()
+    def _entity_tokens(
+        self, rows: list[list[int]], batch_tokens: int
+    ) -> Iterator[tuple[int, int, str, float]]:
+        batches = list(fixed_batches(rows, batch_tokens))
+        outputs = [self._chances(ids, len(indices)) for indices, ids in batches]
+        for (indices, ids), output in zip(batches, outputs, strict=True):
+            chances = output[: len(indices)].cpu()
             if not chances.isfinite().all():
                 raise DetectionError(f"{self.name} gave scores that are not numbers")
             inside = 1 - chances[..., self._outside]
-            marked = (inside > self.threshold) & real[: len(indices)].cpu()
+            marked = (inside > self.threshold) & (ids[: len(indices)] >= 0)
             chances[..., self._outside] = 0
             columns = marked.nonzero(), chances.argmax(-1)[marked], inside[marked]
             for (row, token), kind, chance in zip(*(c.tolist() for c in columns), strict=True):
                 yield indices[row], token, self._labels[kind], chance
+
+    @torch.no_grad()
+    def _chances(self, ids: torch.Tensor, rows: int) -> torch.Tensor:
+        """Of each label at each token. The rows after the first `rows` are padding."""
+        needed = (ids >= 0) & (torch.arange(len(ids)) < rows)[:, None]
+        ids = ids.to(self._model.device)
+        with (
+            autocast(ids.device, False if self._in_int8 else None),
+            computing_only(needed if self._in_int8 else None),
+        ):
+            output = self._model(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long())
+        logits = output.logits.float()
+        if self._in_int8:
+            logits[..., self._outside] -= INT8_MARGIN
+        return logits.softmax(-1)
 
 
 def _whole_word(text: str, start: int, end: int) -> tuple[int, int] | None:

@@ -3,11 +3,12 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, chain, islice
 
 from selectivedp.detect.base import Detector
 from selectivedp.detect.chat import lines
+from selectivedp.detect.cores import map_on_cores
 from selectivedp.detect.custom import checked_spans
 from selectivedp.detect.mentions import Phrases, phrase_key, spread_mentions
 from selectivedp.detect.rules import Rules
@@ -40,24 +41,22 @@ class Policy:
     def mark(self, units: Sequence[Unit]) -> list[list[Record]]:
         """The units with spans added to their records' own."""
         answers = [_run(finder, units) for finder in self.finders]
+        found = [self._found(unit, [list(islice(a, len(unit))) for a in answers]) for unit in units]
+        if self.spreads:
+            found = _with_other_mentions(units, found)
         marked = [
-            record
-            for unit in units
-            for record in self._finish(unit, [list(islice(a, len(unit))) for a in answers])
+            add_spans(record, _outside_tags(record.text, merge_spans(spans)))
+            for unit, lists in zip(units, found, strict=True)
+            for record, spans in zip(unit, lists, strict=True)
         ]
         rest = map(self._screened, marked, self.screen(marked)) if self.screen else iter(marked)
         return [list(islice(rest, len(unit))) for unit in units]
 
-    def _finish(self, unit: Unit, answers: list[list[list[Span]]]) -> Iterator[Record]:
-        found = [
+    def _found(self, unit: Unit, answers: list[list[list[Span]]]) -> list[list[Span]]:
+        return [
             self._not_allowed(record.text, chain(*lists))
             for record, *lists in zip(unit, *answers, strict=True)
         ]
-        if self.spreads:
-            known = [[*record.spans, *spans] for record, spans in zip(unit, found, strict=True)]
-            found = spread_in_content([record.text for record in unit], known, spread_mentions)
-        for record, spans in zip(unit, found, strict=True):
-            yield add_spans(record, _outside_tags(record.text, merge_spans(spans)))
 
     def _screened(self, before: Record, after: Record) -> Record:
         if not self.allowed:
@@ -86,6 +85,20 @@ class Policy:
         for phrase in self.allowed:
             phrases.add(phrase, "")
         return phrases
+
+
+def _with_other_mentions(
+    units: Sequence[Unit], found: list[list[list[Span]]]
+) -> list[list[list[Span]]]:
+    """For each record of each unit, what was found, and each mention of a value in that unit."""
+    texts = [[record.text for record in unit] for unit in units]
+    known = [
+        [[*record.spans, *spans] for record, spans in zip(unit, lists, strict=True)]
+        for unit, lists in zip(units, found, strict=True)
+    ]
+    characters = sum(map(len, chain.from_iterable(texts)))
+    spread = partial(spread_in_content, spread=spread_mentions)
+    return map_on_cores(spread, texts, known, characters=characters)
 
 
 def _run(finder: Detector, units: Sequence[Unit]) -> Iterator[list[Span]]:

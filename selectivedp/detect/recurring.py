@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from selectivedp.detect.lexicon import FUNCTION_WORDS, WORD, fold
 from selectivedp.detect.mentions import Phrases
-from selectivedp.detect.screen import LABEL, known_kinds, words_by_line
+from selectivedp.detect.sentences import LABEL, known_kinds, words_by_line
 from selectivedp.records import Record, Unit, add_spans
 from selectivedp.spans import Span, merge_spans
 

@@ -1,6 +1,8 @@
 """The `fast` and `default` detectors: shapes, cues and word lists, without or with a NER model."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain
 
 import regex
 
@@ -8,6 +10,7 @@ from selectivedp.detect import lexicon
 from selectivedp.detect.addresses import find_addresses
 from selectivedp.detect.base import detect_in_windows
 from selectivedp.detect.chat import Line, lines
+from selectivedp.detect.cores import map_on_cores
 from selectivedp.detect.cues import find_cued
 from selectivedp.detect.keyed import find_keyed
 from selectivedp.detect.labels import GREETING, label_names, with_lookalike_names
@@ -38,15 +41,20 @@ class Rules:
             merge_spans([*each.spans, *spans]) for each, spans in zip(keyed, found, strict=True)
         ]
 
-    def _find(self, texts: list[str]) -> Iterator[list[Span]]:
-        split = [(text, list(lines(text))) for text in texts]
+    def _find(self, texts: list[str]) -> list[list[Span]]:
+        each = partial(map_on_cores, characters=sum(map(len, texts)))
+        split = [list(lines(text)) for text in texts]
+        said = [
+            [text[line.open : line.end] for line in its]
+            for text, its in zip(texts, split, strict=True)
+        ]
         # Lines recur in chats. Each is read alone, so it need be read only once.
-        messages = list({text[line.open : line.end] for text, its in split for line in its})
+        messages = list(dict.fromkeys(chain.from_iterable(said)))
         entities: list[list[Entity]] = [[] for _ in messages]
         if self._entities:
-            entities = self._entities([WORD.sub(_as_in_print, message) for message in messages])
-        judged = dict(zip(messages, map(_in_message, messages, entities), strict=True))
-        return (_in_text(text, its_lines, judged) for text, its_lines in split)
+            entities = self._entities(each(_printed, messages))
+        judged = dict(zip(messages, each(_in_message, messages, entities), strict=True))
+        return each(_in_text, texts, split, [[judged[message] for message in its] for its in said])
 
 
 def _in_message(message: str, entities: Iterable[Entity]) -> list[Span]:
@@ -55,11 +63,11 @@ def _in_message(message: str, entities: Iterable[Entity]) -> list[Span]:
     return merge_spans([*find_shapes(message, all_shapes()), *named, *find_words(message)])
 
 
-def _in_text(text: str, its_lines: list[Line], judged: dict[str, list[Span]]) -> list[Span]:
+def _in_text(text: str, its_lines: list[Line], by_line: list[list[Span]]) -> list[Span]:
     spans = [
-        Span(offset + start, offset + end, label)
-        for offset, line_end in ((line.open, line.end) for line in its_lines)
-        for start, end, label in judged[text[offset:line_end]]
+        Span(line.open + start, line.open + end, label)
+        for line, found in zip(its_lines, by_line, strict=True)
+        for start, end, label in found
     ]
     # A shape gives a surer label than a question does, and a question than a word list.
     shaped = [span for span in spans if span.label not in (*NAME_LABELS, "ID", "NUMBER")]
@@ -68,6 +76,10 @@ def _in_text(text: str, its_lines: list[Line], judged: dict[str, list[Span]]) ->
     spans = merge_spans(join_names(text, spans))
     spans = merge_spans([*find_addresses(text, spans), *spans])
     return label_names(text, spans, cued, is_chat=any(line.has_role for line in its_lines))
+
+
+def _printed(message: str) -> str:
+    return WORD.sub(_as_in_print, message)
 
 
 def _as_in_print(match: regex.Match) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from selectivedp.detect.registry import DetectorSpec, get_policy
 from selectivedp.records.record import Record, Unit, unit_indices
 
-BATCH_CHARACTERS = 100_000
-BATCH_RECORDS = 2_000
+BATCH_CHARACTERS = 250_000
+BATCH_RECORDS = 4_000
 
 
 def detect_units(units: Iterable[Unit], detector: DetectorSpec) -> Iterator[list[Record]]:

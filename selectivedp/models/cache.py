@@ -2,6 +2,8 @@
 
 import copy
 import math
+from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import torch
@@ -62,27 +64,44 @@ class _RoomyLayer(DynamicLayer):
 
 
 class RewindableCache(DynamicCache):
-    """`capacity` places for each row, which writes at its own `positions` (rows, time)."""
+    """`capacity` places for each row. Its attributes are set before each call of the model.
 
-    def __init__(self, capacity: int) -> None:
+    Attributes:
+        positions: Where each row writes, (rows, time).
+        visible: How many of each row's places attention reads.
+        when_filled: Called once `last_layer` has written.
+    """
+
+    def __init__(self, capacity: int, last_layer: int) -> None:
         super().__init__()
+        self.capacity = self.visible = capacity
         self.positions = torch.empty(0)
-        self._capacity = capacity
+        self.when_filled: Callable[[], object] = lambda: None
+        self._last_layer = last_layer
         self._stored: dict[int, list[Tensor]] = {}
+
+    def copy_first_row(self) -> None:
+        for stored in chain.from_iterable(self._stored.values()):
+            stored[1:] = stored[:1]
+
+    def reorder_cache(self, beam_idx: Tensor) -> None:
+        for layer, pair in self._stored.items():
+            self._stored[layer] = [stored.index_select(0, beam_idx) for stored in pair]
 
     def attention_mask(self) -> Tensor:
         """Hides from each new token the places after its own, which are empty or out of date."""
-        places = torch.arange(self._capacity, device=self.positions.device)
-        is_later = places > self.positions[:, None, :, None]  # (rows, 1, time, capacity)
+        places = torch.arange(self.visible, device=self.positions.device)
+        is_later = places > self.positions[:, None, :, None]  # (rows, 1, time, visible)
         return torch.where(is_later, -math.inf, 0.0)
 
     def update(self, keys: Any, values: Any, layer: int, *_: Any, **__: Any) -> Any:  # type: ignore[override]
         if layer not in self._stored:
             self._stored[layer] = [
-                new.new_zeros(*new.shape[:2], self._capacity, new.shape[3])
-                for new in (keys, values)
+                new.new_zeros(*new.shape[:2], self.capacity, new.shape[3]) for new in (keys, values)
             ]
-        return tuple(
-            stored.scatter_(2, self.positions[:, None, :, None].expand_as(new), new)
-            for stored, new in zip(self._stored[layer], (keys, values), strict=True)
-        )
+        rows = torch.arange(len(keys), device=keys.device)[:, None]
+        for stored, new in zip(self._stored[layer], (keys, values), strict=True):
+            stored[rows, :, self.positions] = new.transpose(1, 2)
+        if layer == self._last_layer:
+            self.when_filled()
+        return tuple(stored[:, :, : self.visible] for stored in self._stored[layer])

@@ -1,7 +1,6 @@
-"""Running a causal model a few tokens at a time, for the screen, fills, bots and attacks."""
+"""Running a causal model a few tokens at a time, for bots and attacks."""
 
 import copy
-import inspect
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from transformers import Cache
 from transformers.generation.utils import ALL_CACHE_NAMES
 
 from selectivedp.engine.forward import attention_for_any_shape
-from selectivedp.models.cache import RewindableCache, add_room, copy_cache
+from selectivedp.models.cache import add_room, copy_cache
 from selectivedp.models.devices import autocast
 from selectivedp.models.recurrent import RecurrentLM
 
@@ -47,7 +46,6 @@ class Decoder:
         self._tokens: Tensor | None = None  # (rows, length)
         self._padding: Tensor | None = None  # (rows,): how many places open each row unused
         self._state: dict[str, Any] = {}  # the cache, under the model's own name for it
-        self._rewindable: RewindableCache | None = None  # the cache of `read_at`
 
     @property
     def rows(self) -> int:
@@ -76,8 +74,7 @@ class Decoder:
 
         Args:
             ids: The tokens, (rows, time), as a tensor or as lists.
-            logits: At how many of the last places logits are wanted; by default at all. With 0
-                the output layer is not run, and the output has hidden states for `logits_of`.
+            logits: At how many of the last places logits are wanted; by default at all.
         """
         ids = self._ids(ids)
         is_first = self._tokens is None
@@ -95,38 +92,6 @@ class Decoder:
         )
         inputs.pop("logits_to_keep", None)
         return self._run(inputs, ids.shape[1] if logits is None else logits)
-
-    def read_at(self, ids: Any, starts: Sequence[int], capacity: int) -> Output:
-        """Roll each row back to its entry of `starts`, and read its tokens from there.
-
-        A decoder is used through this or through `read`, never both. Every call with one shape of
-        `ids` does arithmetic of one shape, so no row affects another's rounding. The model must
-        keep nothing but keys and values, and must take positions and a mask from its caller.
-
-        Args:
-            ids: The tokens, (rows, time), as a tensor or as lists.
-            starts: For each row, how many of the tokens that it has read are kept.
-            capacity: The most tokens that a row will hold; the same in every call.
-        """
-        ids = self._ids(ids)
-        if self._rewindable is None:
-            self._rewindable = RewindableCache(capacity)
-        cache = self._rewindable
-        steps = torch.arange(ids.shape[1], device=self.device)
-        cache.positions = self._ids(starts)[:, None] + steps
-        inputs = {
-            "input_ids": ids,
-            "position_ids": cache.positions,
-            "attention_mask": cache.attention_mask(),
-            "use_cache": True,
-            _cache_argument(self.model): cache,
-        }
-        return self._run(inputs, ids.shape[1])
-
-    def logits_of(self, hidden: Tensor) -> Tensor:
-        """The output layer on some hidden states, without any cap or scale that follows it."""
-        with autocast(self.device, self._bf16):
-            return self.model.get_output_embeddings()(hidden)
 
     def make_room(self, tokens: int) -> None:
         """Prepare to read at most this many more tokens, without copying the cache for each."""
@@ -155,19 +120,13 @@ class Decoder:
 
     def _run(self, inputs: dict[str, Any], logits: int) -> Output:
         """The one call of the model."""
-        nothing = torch.empty(0)
         with autocast(self.device, self._bf16), attention_for_any_shape():
-            if logits:
-                found = self.model(
-                    **inputs, logits_to_keep=logits, output_hidden_states=self._wants_hidden
-                )
-                hidden = found.hidden_states[-1] if found.hidden_states else nothing
-                output = Output(found.logits[:, -logits:], hidden)
-            else:
-                found = self.model.base_model(**inputs)
-                output = Output(nothing, found.last_hidden_state)
+            found = self.model(
+                **inputs, logits_to_keep=logits, output_hidden_states=self._wants_hidden
+            )
         self._state |= {name: value for name, value in found.items() if name in ALL_CACHE_NAMES}
-        return output
+        hidden = found.hidden_states[-1] if found.hidden_states else torch.empty(0)
+        return Output(found.logits[:, -logits:], hidden)
 
     def _padding_inputs(self) -> dict[str, Tensor]:
         """A mask that hides the padding, and positions that do not count it."""
@@ -181,8 +140,3 @@ class Decoder:
 
     def _ids(self, values: Any) -> Tensor:
         return torch.as_tensor(values, dtype=torch.long, device=self.device)
-
-
-def _cache_argument(model: Any) -> str:
-    renamed = "cache" in inspect.signature(model.forward).parameters  # during transformers 5
-    return "cache" if renamed else "past_key_values"

@@ -27,7 +27,6 @@ def generate(
     length: int,
     *,
     drop_ended: bool = False,
-    logits: bool = True,
 ) -> list[list[int]]:
     """Choose a token for each row and read it, until every row has ended.
 
@@ -38,7 +37,6 @@ def generate(
         length: The most tokens to choose for a row.
         drop_ended: Whether a row that has ended leaves the batch, which is quicker. Otherwise the
             batch keeps its shape, and what the rule chooses for such a row is read but not kept.
-        logits: False for a rule that needs them so seldom that it asks `decoder.logits_of`.
 
     Returns:
         Each row's tokens, up to and with its last.
@@ -60,5 +58,5 @@ def generate(
             decoder.keep_rows(kept)
             batch = [batch[place] for place in kept]
             tokens = [tokens[place] for place in kept]
-        output = decoder.read([[token] for token in tokens], logits=1 if logits else 0)
+        output = decoder.read([[token] for token in tokens], logits=1)
     return written

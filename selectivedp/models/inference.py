@@ -10,6 +10,8 @@ from transformers.pytorch_utils import Conv1D
 from selectivedp.engine.forward import slow_activations
 from selectivedp.engine.head import centred
 from selectivedp.models import devices
+from selectivedp.models.int8 import convert_to_int8, weight_of
+from selectivedp.models.padding import where_needed
 from selectivedp.models.weights import cpu_copy
 
 
@@ -26,16 +28,29 @@ def for_inference(
         device: By default the GPU, if there is one.
         differentiable: Whether the copy must pass gradients back to its inputs.
     """
+    return _converted(inference_view(model), device or devices.default_device(), differentiable)
+
+
+def for_scanning(view: Any, tokenizer: Any, device: torch.device | None = None) -> Any:
+    """As `for_inference`, from an `inference_view`, and in int8 wherever that suits the model."""
     device = device or devices.default_device()
-    if in_full_precision(model):
-        model = centred_copy(model).requires_grad_(False)
-        _convert_linear_layers(model, device, differentiable)
-    else:
-        model = _centred(_frozen_view(model))
-    for owner, name in slow_activations(model):
+    if device.type == "cpu" and in_full_precision(view) and convert_to_int8(view, tokenizer):
+        return _with_own_weights(view, device)
+    return _converted(view, device, differentiable=False)
+
+
+def inference_view(model: Any) -> Any:
+    """A model that reads this one's weights where they are, and gives them no gradients."""
+    shared: dict[int, Any] = {
+        id(p): nn.Parameter(p.detach(), requires_grad=False)
+        for p in model.parameters()
+        if type(p) is nn.Parameter
+    }
+    shared |= {id(layer): layer for layer in model.modules() if _has_special_weights(layer)}
+    view = _centred(copy.deepcopy(model, shared))
+    for owner, name in slow_activations(view):
         setattr(owner, name, nn.GELU(approximate="tanh"))
-    is_quantised = any(map(_has_special_weights, model.modules()))
-    return model.eval() if is_quantised else model.to(device).eval()
+    return view.eval()
 
 
 def in_full_precision(model: Any) -> bool:
@@ -57,33 +72,33 @@ def _centred(model: Any) -> Any:
     return model
 
 
-def _frozen_view(model: Any) -> Any:
-    """A model that reads this one's weights where they are, and gives them no gradients."""
-    shared: dict[int, Any] = {
-        id(p): nn.Parameter(p.detach(), requires_grad=False)
-        for p in model.parameters()
-        if type(p) is nn.Parameter
-    }
-    shared |= {id(layer): layer for layer in model.modules() if _has_special_weights(layer)}
-    return copy.deepcopy(model, shared)
-
-
 def _has_special_weights(layer: nn.Module) -> bool:
     """As a quantised layer has, which keeps their scales beside them."""
     return any(type(p) is not nn.Parameter for p in layer.parameters(recurse=False))
 
 
-def _convert_linear_layers(model: Any, device: torch.device, differentiable: bool) -> None:
+def _converted(view: Any, device: torch.device, differentiable: bool) -> Any:
+    if not in_full_precision(view):
+        is_quantised = any(map(_has_special_weights, view.modules()))
+        return view if is_quantised else view.to(device)
     packs = device.type == "cpu" and torch.backends.mkldnn.is_available() and not differentiable
     bf16 = devices.has_fast_bf16(device)
-    for owner in list(model.modules()):
+    for owner in list(view.modules()):
         for name, layer in owner.named_children():
             if bf16 and isinstance(layer, nn.Linear | Conv1D):
                 layer.weight = nn.Parameter(layer.weight.bfloat16(), requires_grad=False)
             is_plain = type(layer) in (nn.Linear, Conv1D)
             if packs and is_plain and (bf16 or layer.weight.dtype == torch.float32):
-                weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
-                setattr(owner, name, _Packed(weight, layer.bias))
+                layer.cpu()
+                setattr(owner, name, _Packed(weight_of(layer), layer.bias))
+    return _with_own_weights(view, device)
+
+
+def _with_own_weights(view: Any, device: torch.device) -> Any:
+    """Training the original then leaves it as it is."""
+    for weight in view.parameters():
+        weight.data = weight.data.to(device, copy=True)
+    return view.to(device)
 
 
 class _Packed(nn.Module):
@@ -93,7 +108,7 @@ class _Packed(nn.Module):
         super().__init__()
         # Detached, or oneDNN prepares for training, with a kernel that is 300 times slower.
         self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 8)
-        self.bias = None if bias is None else bias.detach().to(weight.dtype)
+        self.bias = None if bias is None else bias.detach().to(weight.dtype, copy=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Packed, (self.weight, self.bias)
@@ -104,5 +119,8 @@ class _Packed(nn.Module):
         return self._packed.to_dense()
 
     def forward(self, x: Tensor) -> Tensor:
+        return where_needed(self._product, x)
+
+    def _product(self, x: Tensor) -> Tensor:
         x = x.to(self._packed.dtype).contiguous()
         return torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")

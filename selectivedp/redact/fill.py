@@ -1,6 +1,7 @@
 """Replacements that the public model writes, so that they fit the text around them."""
 
 import calendar
+import math
 import random
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -9,9 +10,10 @@ from typing import Any
 
 import torch
 
-from selectivedp.detect.screen import LABEL as SCREENED
+from selectivedp.detect.sentences import LABEL as SCREENED
 from selectivedp.encoding import Encoder
-from selectivedp.models import Choice, Decoder, Output, generate
+from selectivedp.models.rewinding import RewindingDecoder
+from selectivedp.models.workload import Workload
 from selectivedp.records import Record, Unit
 from selectivedp.redact.view import replace_spans
 
@@ -29,7 +31,10 @@ _PEOPLE = dict.fromkeys(["PERSON", "FIRST_NAME", "LAST_NAME"], "name")
 _CEILINGS = {"word": 2.0**-8, "any": 2.0**-8}
 _LONGEST = 6  # tokens in a fill
 _WINDOW = 256
-_ROWS = {"cpu": 64, "cuda": 256}
+_WIDEST_STEP = 32  # tokens that a row reads at a time
+_SHARE_DUE = 0.7  # a step is wide enough for this share of the rows to reach their gaps
+_SHARE_BUSY = 0.7  # with fewer rows still writing, the others leave the batch
+_ROWS = {"cpu": 64, "cuda": 512}  # at most
 
 
 @dataclass
@@ -49,16 +54,17 @@ class _Row:
 
     def __init__(self, start: int, items: list[int | _Gap], rng: random.Random) -> None:
         self.tokens, self.rng = [start], rng
+        self.read = 0  # how many of the tokens the model has read
         self._items, self._written = deque(items), dict[object, _Gap]()
-        self.longest = sum(map(_cost, items))
+        self.longest = 1 + sum(map(_cost, items))
         self.advance()
 
-    def waits_at(self, position: int) -> bool:
-        return self.gap is not None and len(self.tokens) == position
-
-    def token_at(self, position: int) -> int:
-        """Past its end a row repeats its last token, so that the batch keeps its shape."""
-        return self.tokens[min(position, len(self.tokens) - 1)]
+    def unread(self) -> tuple[int, list[int]]:
+        """Where to read on, and what. A gap that follows a fill at once needs its last token."""
+        if self.gap is None:
+            return 0, []
+        start = min(self.read, len(self.tokens) - 1)
+        return start, self.tokens[start : start + _WIDEST_STEP]
 
     def offer(self, token: int, continues: bool) -> None:
         """A fill takes its first token, and then each that `continues` it."""
@@ -81,6 +87,7 @@ class _Row:
             elif item.key in self._written:
                 self.tokens += self._written[item.key].tokens
             else:
+                item.tokens = []  # it may have some from a try that ran out of memory
                 self.gap = self._written[item.key] = item
 
 
@@ -97,6 +104,7 @@ class ModelFill:
         self._window = max(min(_WINDOW, encoder.max_length), _LONGEST + 1)
         classes = _token_classes(encoder.tokenizer)
         self._is = {name: torch.tensor(fit, device=model.device) for name, fit in classes.items()}
+        self._workload = Workload.of_rows(model, _ROWS, self._window + _WIDEST_STEP, 1)
 
     def __call__(self, units: Sequence[Unit], indices: Sequence[int], seed: int) -> list[Unit]:
         """The units with fills in place. Spans stay only where a fake is the better choice.
@@ -110,10 +118,15 @@ class ModelFill:
             for number, items in enumerate(w for layout in unit for w in self._windows(layout))
         ]
         windows.sort(key=lambda window: len(window[0]))
-        step, start = _ROWS.get(self._model.device.type, 64), self._encoder.start_id
-        for first in range(0, len(windows), step):
-            batch = windows[first : first + step]
-            self._write([_Row(start, items, random.Random(name)) for items, name in batch])
+
+        def write(height: int) -> None:
+            start = self._encoder.start_id
+            self._write(
+                [_Row(start, items, random.Random(name)) for items, name in windows], height
+            )
+
+        if windows:
+            self._workload.run(write)
         return [self._filled(*pair) for pair in zip(units, layouts, strict=True)]
 
     def _layout(self, record: Record) -> list[int | _Gap]:
@@ -144,55 +157,58 @@ class ModelFill:
         if end > start:
             yield items[start:end]
 
-    @torch.no_grad()
-    def _write(self, rows: list[_Row]) -> None:
-        """Read all rows a token at a time, and compute logits only where one is to be drawn."""
-        decoder = Decoder(self._model)
+    @torch.inference_mode()
+    def _write(self, waiting: list[_Row], height: int) -> None:
+        """Write `height` rows at a time, last first. One that is done makes way for the next."""
+        longest = max(row.longest for row in waiting)
+        decoder = RewindingDecoder(self._model, longest, _WIDEST_STEP, isolated=False)
+        rows = [waiting.pop() for _ in range(min(height, len(waiting)))]
+        while busy := [index for index, row in enumerate(rows) if row.gap]:
+            if len(busy) < _SHARE_BUSY * len(rows):
+                decoder.keep_rows(busy)
+                rows = [rows[index] for index in busy]
+            self._step(decoder, rows)
+            rows = [waiting.pop() if row.gap is None and waiting else row for row in rows]
 
-        def choose(output: Output, step: int) -> Choice:
-            position = step + 1  # after the start token
-            # A row whose fill has just ended is due again if another gap follows at once.
-            while due := [index for index, row in enumerate(rows) if row.waits_at(position)]:
-                logits = decoder.logits_of(output.hidden[due, -1])
-                self._draw([rows[index] for index in due], logits)
-            tokens = [row.token_at(position) for row in rows]
-            return Choice(tokens, ends=[row.gap is None for row in rows])
-
-        longest = max(row.longest for row in rows)
-        output = decoder.read([row.tokens[:1] for row in rows], logits=0)
-        decoder.make_room(longest)
-        generate(decoder, output, choose, longest, logits=False)
+    def _step(self, decoder: RewindingDecoder, rows: list[_Row]) -> None:
+        """Each row reads on towards its gap, and draws a token if it gets there."""
+        starts, unread = zip(*(row.unread() for row in rows), strict=True)
+        lengths = sorted(filter(None, map(len, unread)))
+        width = lengths[int(_SHARE_DUE * len(lengths))]
+        tokens = [part[:width] for part in unread]
+        for row, start, part in zip(rows, starts, tokens, strict=True):
+            row.read = start + len(part)
+        due = [index for index, row in enumerate(rows) if row.read == len(row.tokens)]
+        logits = decoder.read(tokens, starts, [(index, len(tokens[index]) - 1) for index in due])
+        if due:
+            self._draw([rows[index] for index in due], logits)
 
     def _draw(self, rows: list[_Row], logits: torch.Tensor) -> None:
-        """Offer each row a token for its gap. The device is waited for once, for all of them."""
+        """Offer each row a token for its gap. All rows are drawn, and fetched, at once."""
         gaps = [row.gap for row in rows if row.gap]
         chances = logits.softmax(-1, torch.float32)[:, : len(self._is["any"])]
-        fits = torch.stack([self._fitting(*pair) for pair in zip(gaps, chances, strict=True)])
-        for index, gap in enumerate(gaps):
-            if not gap.tokens:
-                chances[index].add_(1e-30).mul_(self._openers(gap, fits[index]))
-        totals = chances.cumsum(1)
-        shares = totals.new_tensor([[1 - row.rng.random()] for row in rows])
+        settings = [
+            (_CEILINGS.get(gap.kind, math.inf), not gap.tokens, 1 - row.rng.random())
+            for row, gap in zip(rows, gaps, strict=True)
+        ]
+        ceilings, is_first, shares = chances.new_tensor(settings).split(1, dim=1)
+        fits = torch.stack([self._is[gap.kind] for gap in gaps]) & (chances < ceilings)
+        allowed = self._openers(gaps, fits) | (is_first == 0)
+        totals = chances.add_(1e-30).mul_(allowed).cumsum(1)
         tokens = torch.searchsorted(totals, totals[:, -1:] * shares)
         drawn = torch.cat([tokens, fits.gather(1, tokens), self._is["suffix"][tokens]], 1).tolist()
         for row, gap, (token, fit, is_suffix) in zip(rows, gaps, drawn, strict=True):
             is_another_word = fit and gap.kind != "word"
             row.offer(token, continues=is_suffix or is_another_word)
 
-    def _fitting(self, gap: _Gap, chances: torch.Tensor) -> torch.Tensor:
-        """Which tokens are of the gap's kind, and unlikely enough for it."""
-        if gap.kind in _CEILINGS:
-            return self._is[gap.kind] & (chances < _CEILINGS[gap.kind])
-        return self._is[gap.kind]
-
-    def _openers(self, gap: _Gap, fits: torch.Tensor) -> torch.Tensor:
-        """Which tokens may begin the fill: the narrowest of these sets that is not empty."""
+    def _openers(self, gaps: list[_Gap], fits: torch.Tensor) -> torch.Tensor:
+        """Which tokens may begin each fill: the narrowest of these sets that is not empty."""
         # Some vocabularies have no digit with a space before it, and some no digit at all.
-        spacing = self._is["spaced"] if gap.spaced else self._is["unspaced"]
-        openers = fits & spacing
+        spacing = [self._is["spaced"] if gap.spaced else self._is["unspaced"] for gap in gaps]
+        openers = fits & torch.stack(spacing)
         for wider in (fits, self._is["any"], self._is["token"]):
-            is_empty = openers.view(torch.uint8).amax() == 0  # `any` is slow on a CPU
-            openers = openers | (wider & is_empty.expand_as(wider).contiguous())
+            is_empty = openers.view(torch.uint8).amax(1, keepdim=True) == 0  # `any` is slow
+            openers |= wider & is_empty.expand_as(openers).contiguous()
         return openers
 
     def _filled(self, unit: Unit, layouts: list[list[int | _Gap]]) -> Unit:

@@ -10,11 +10,12 @@ from typing import Any
 from selectivedp.detect import DetectorSpec, detect_records, detect_units, with_screen
 from selectivedp.detect.policy import Policy
 from selectivedp.detect.registry import SCREEN_MODEL
-from selectivedp.detect.screen import LABEL, Screen
+from selectivedp.detect.screen import Screen
+from selectivedp.detect.sentences import LABEL
 from selectivedp.encoding import Encoder
 from selectivedp.errors import UnsupportedModelError
-from selectivedp.models import for_inference, is_recurrent, load_model, max_length_of, model_ledger
-from selectivedp.models.inference import in_full_precision
+from selectivedp.models import is_recurrent, load_model, max_length_of, model_ledger
+from selectivedp.models.inference import for_scanning, in_full_precision, inference_view
 from selectivedp.progress import progress_bar
 from selectivedp.records import Record, Unit, add_spans
 from selectivedp.redact import Masks, redact_unit
@@ -83,7 +84,8 @@ def screened_records(
     units: list[Unit] = [redact_unit([record], Masks(), random.Random(0)) for record in marked]
     if not masks:
         model, tokenizer = load_model(SCREEN_MODEL)
-        fill = ModelFill(for_inference(model), Encoder(tokenizer, max_length_of(model)))
+        quick = for_scanning(inference_view(model), tokenizer)
+        fill = ModelFill(quick, Encoder(tokenizer, max_length_of(model)))
         units = fill(units, range(len(units)), 0)
     return [record for [record] in units]
 
