@@ -1,5 +1,7 @@
 """The roles in a chat, and the other names that data gives them."""
 
+from selectivedp.records.names import label_of
+
 SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
 USUAL_ROLES = (SYSTEM, "developer", USER, ASSISTANT, TOOL)
 
@@ -22,4 +24,4 @@ ROLES = {role: role for role in OWN_ROLES} | {
 
 def role_meant(name: str) -> str | None:
     """One of `OWN_ROLES`: "user" for "Customer". None for what may be a speaker's name."""
-    return ROLES.get(name) or ROLES.get(name.strip().lower().replace("-", "_").replace(" ", "_"))
+    return ROLES.get(name) or ROLES.get(label_of(name).lower().rstrip(".:"))
