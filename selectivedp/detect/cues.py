@@ -9,6 +9,7 @@ from selectivedp.detect import lexicon
 from selectivedp.detect.chat import Line
 from selectivedp.detect.lexicon import FUNCTION_WORDS, WORD, fold, word_set
 from selectivedp.detect.patterns import either, matches
+from selectivedp.detect.plain_names import find_plain_names
 from selectivedp.detect.words import is_name_too
 from selectivedp.spans import Span
 
@@ -76,6 +77,7 @@ _PREDICATES = word_set("""
     perfect probably ready required reset right same saved second sent short showing spelled stolen
     supposed unknown updated used valid wait weak working wrong
 """)
+_ZIP = regex.compile(r"\d{5}(?:-\d{4})?\b")
 _OPEN_VALUED = ("PASSWORD", "USERNAME", "KEY", "PERSON", "LOCATION", "ORG", "WORD")
 _MOST_WORDS = {"PASSWORD": 12, "ADDRESS": 12, "USERNAME": 2, "KEY": 1}
 _MODAL_NAMES = ("Will", "May")
@@ -96,6 +98,7 @@ def find_cued(text: str, lines: Sequence[Line]) -> Iterator[Span]:
             is_name = is_given or (bool(match["sure"]) and name.istitle())
         if is_name:
             yield Span(match.start("name"), match.end("name"), "FIRST_NAME")
+    yield from find_plain_names(text)
     for index, line in enumerate(lines):
         yield from _speaker(text, line)
         if label := _asked_for(text[line.content : line.end]):
@@ -147,6 +150,9 @@ def _value(text: str, start: int, end: int, label: str, bare: bool) -> Iterator[
     match = _VALUE.match(text, start, end)
     words = list(WORD.finditer(text, *match.span("value"))) if match else []
     if not match or not words:
+        return
+    if label == "ZIP" and (code := _ZIP.match(text, start, end)):
+        yield Span(*code.span(), label)
         return
     quoted = match.start("value") > start
     remarks = [fold(w[0]) in FUNCTION_WORDS or fold(w[0]) in _PREDICATES for w in words]

@@ -100,6 +100,12 @@ _SHAPES = [
         rf"(?: (?:dot|underscore|dash) \w++){{0,3}}"
         rf"{_AT}(?!www)(?:[\w-]++{_DOT}){{1,3}}(?:{_TOP}|(?<=dot[)\]}}> ]+)[a-z]{{2,6}})\b",
     ),
+    (  # with a stray space at a dot
+        "EMAIL",
+        "link",
+        rf"(?i)(?:(?<=(?:\b(?:to|at|is|e?mail)|:) )(?!{_NOT_A_MAILBOX}\b)\w++(?: ?\. | \.))?"
+        rf"(?<![\w+'-])[\w.+'-]++@[\w-]++(?:\.[\w-]++| ?\. ?(?-i:{_TOP})\b)+",
+    ),
     ("URL", "link", r"(?i)\b(?:[a-z]{2,12}://|www\.)[^\s<>\"]*[^\s<>\".,;:!?)\]']"),
     ("URL", "link", rf"(?i)(?<![\w.@-])(?:[\w-]++(?:\.| dot )){{1,5}}{_TOP}\b(?:/\S*[\w/])?"),
     ("USERNAME", "link", r"(?<![\w@/])(?:@|/?u ?/ ?|(?<!@[-,.])@ )\p{L}[\w.-]*\w"),
@@ -145,6 +151,11 @@ _SHAPES = [
     ("ORDINAL", "digit", r"(?i)\b\d{1,3}(?:st|nd|rd|th)\b"),
     ("YEAR", "digit", r"\b(?:19|20)\d\d\b"),
     ("CARD", "digit", r"\b\d{4}(?:[ -]\d{4}){3}\b"),
+    (  # in any case, and mistyped too
+        "IBAN",
+        "digit",
+        r"(?i)\b[a-z]{2}\d\d [a-z\d]{4}(?: (?=[a-z]{0,3}\d)[a-z\d]{4}){2,6}(?: \d{1,3})?\b",
+    ),
     ("SSN", "digit", r"\b\d{3}-\d\d-\d{4}\b"),
     (
         "PHONE",
@@ -158,6 +169,11 @@ _SHAPES = [
         "ZIP",
         "digit",
         r"\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d|\d{4} [A-Z]{2})\b",
+    ),
+    (
+        "ZIP",
+        "digit",
+        r"(?i)\b(?:zip(?: ?code)?|post(?:al)? ?code)(?: is| was|:)? (?P<secret>\d{5}(?:-\d{4})?)\b",
     ),
     ("ID", "digit", r"\b(?:\d{6,}|\d{3,}/\d\d|\d{3,}(?:-\d{3,})+)\b"),
     ("NUMBER", "digit", r"\b\d+(?:(?:[ .,/:\u00a0-]| - )\d+)*\b"),

@@ -106,11 +106,20 @@ _PARTS: dict[str, Callable[[random.Random], object]] = {
 
 
 @functools.lru_cache(maxsize=1024)
-def _forms(label: str) -> list[str]:
+def _labels_like(label: str) -> str:
+    """The key of `_KINDS` that a label has; empty if it has none."""
     words = re.findall("[A-Z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", label).upper())
     names = {*words, "_".join(words)}
-    matches = (forms for labels, forms in _KINDS.items() if names.intersection(labels.split()))
-    return next(matches, _ANY_KIND).split("|")
+    return next((labels for labels in _KINDS if names.intersection(labels.split())), "")
+
+
+def kind_of(label: str) -> str:
+    """The first label of its kind: EMAIL for `customer_mail`. Empty for an unknown one."""
+    return _labels_like(label).partition(" ")[0]
+
+
+def _forms(label: str) -> list[str]:
+    return _KINDS.get(_labels_like(label), _ANY_KIND).split("|")
 
 
 class Fakes:

@@ -222,7 +222,8 @@ class _Redaction:
             yield redactor.redact(row.with_unit_secret() if hides_ids else row)
 
     def _redactor(self, unit: int, secrets: UnitSecrets, summary: Summary) -> RowRedactor:
-        replacement = unit_replacements(self.replacer, random.Random(f"{self.seed} {unit}"))
+        rng = random.Random(f"{self.seed} {unit}")
+        replacement = unit_replacements(self.replacer, rng, secrets.values)
         return RowRedactor(unit + 1, secrets, replacement, summary)
 
     def _with_fields_redacted(self, source: DataFile, summary: Summary) -> DataFile:

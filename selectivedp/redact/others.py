@@ -14,6 +14,7 @@ from selectivedp.detect.rules import Rules
 from selectivedp.records import Record, add_spans
 from selectivedp.records.occurrences import Values
 from selectivedp.redact.cells import Value
+from selectivedp.redact.view import secrets_of
 from selectivedp.spans import Span, merge_spans
 
 _BATCH_ROWS = 500
@@ -80,6 +81,7 @@ class UnitSecrets:
     """What is known to be secret in one privacy unit, to mask it in all of the unit's columns."""
 
     def __init__(self) -> None:
+        self.values: dict[tuple[str, str], None] = {}  # each with its label, in order
         self._declared = Values()
         self._in_texts: dict[tuple[str, str], None] = {}
         self._in_cells: dict[tuple[str, str], None] = {}
@@ -91,10 +93,13 @@ class UnitSecrets:
         cells: Iterable[tuple[Value, Sequence[Span]]],
     ) -> None:
         """Note a row's secrets. Add all of the unit's rows before asking anything."""
-        self._declared.add(declared)
+        self._declared.add(declared := list(declared))
+        self.values |= dict.fromkeys(declared)
         for record in records:
+            self.values |= dict.fromkeys(secrets_of(record))
             self._in_texts |= _distinctive(record.text, record.spans)
         for value, spans in cells:
+            self.values |= dict.fromkeys(secrets_of(Record(value.text, spans=tuple(spans))))
             self._in_cells |= _distinctive(value.text, spans)
 
     def marked(self, record: Record) -> Record:

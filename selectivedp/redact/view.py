@@ -3,11 +3,13 @@
 import random
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from selectivedp.records import Record, Unit
 from selectivedp.records.json_text import as_read, as_written, places_of
+from selectivedp.redact.fakes import Fakes
+from selectivedp.redact.people import People, links_among
 from selectivedp.spans import Span
 
 _WORD = re.compile(r"\w\S*")
@@ -41,10 +43,12 @@ def mask(label: str) -> str:
 def redact_unit(unit: Unit, replacer: Replacer, rng: random.Random) -> list[Record]:
     """Replace the marked secrets of one privacy unit.
 
-    Equal values share the replacement that was drawn for the first of them.
+    Equal values share the replacement that was drawn for the first of them. With `Fakes`, the
+    mentions of one person agree: full name, given name, surname, e-mail address and username.
 
     Guarantee: of the unit's text, the result depends only on what is public: the text outside the
-    spans, their places and labels, and which of them are exactly equal.
+    spans, their places and labels, which of them are exactly equal, and with `Fakes` which mention
+    one person, and by which part of the name.
 
     Args:
         unit: The unit's records, with their secrets marked.
@@ -60,17 +64,28 @@ def redact_unit(unit: Unit, replacer: Replacer, rng: random.Random) -> list[Reco
         >>> redacted.text, redacted.spans
         ('Call <PERSON> today.', (Span(start=5, end=13, label='PERSON'),))
     """
-    replacement = unit_replacements(replacer, rng)
+    secrets = (secret for record in unit for secret in secrets_of(record))
+    replacement = unit_replacements(replacer, rng, secrets)
     return [replace_spans(record, replacement) for record in unit]
 
 
-def unit_replacements(replacer: Replacer, rng: random.Random) -> Callable[[str, str], str]:
-    """A function from a value and its label to the one replacement that it has in a unit."""
+def secrets_of(record: Record) -> Iterator[tuple[str, str]]:
+    """The value and the label of each span, with JSON's escapes read."""
+    places = places_of(record.text, record.spans)
+    for (start, end, label), place in zip(record.spans, places, strict=True):
+        yield as_read(record.text[start:end], place), label
+
+
+def unit_replacements(
+    replacer: Replacer, rng: random.Random, secrets: Iterable[tuple[str, str]]
+) -> Callable[[str, str], str]:
+    """A function from a value and its label to its one replacement in a unit with these secrets."""
     drawn: dict[str, str] = {}
+    people = People(replacer, links_among(secrets), rng) if isinstance(replacer, Fakes) else None
 
     def replacement(value: str, label: str) -> str:
         if value not in drawn:
-            drawn[value] = replacer(label, rng)
+            drawn[value] = (people and people.mention(value)) or replacer(label, rng)
         return drawn[value]
 
     return replacement
