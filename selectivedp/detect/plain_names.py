@@ -23,10 +23,11 @@ _ENDS_CLAUSE = regex.compile(r"[,.!;)]| *(?:\n|\Z)| and\b")
 
 _CONTENT_WORD = rf"(?!(?i:{either(' '.join(sorted(FUNCTION_WORDS)))})\b)"
 _STREETS = "street road lane avenue boulevard terrace crescent"
+_STREETS_TOO = f"{_STREETS} drive close way"  # only after a cue
 _STREET_AFTER_CUE = regex.compile(
     r"(?i)\b(?:li(?:ves?|ved|ving)|resid\w+|mov(?:ed|ing)|located|house|home|flat|apartment)"
     r"(?: is)? (?:on|in|at|to|off) "
-    rf"(?P<secret>(?:{_CONTENT_WORD}[\p{{L}}'’]++ ){{1,2}}{either(_STREETS + ' drive close way')})\b"
+    rf"(?P<secret>(?:{_CONTENT_WORD}[\p{{L}}'’]++ ){{1,2}}{either(_STREETS_TOO)})\b"
 )
 _CAPITALS = rf"\b(?:{_CONTENT_WORD}\p{{Lu}}[\p{{L}}'’]++ ){{1,3}}"
 _STREET = regex.compile(rf"{_CAPITALS}{either(_STREETS.title())}\b")
@@ -35,7 +36,7 @@ _INSTITUTION = regex.compile(
     r"|(?:Nursing|Care) Home|(?:High|Middle|Primary|Elementary) School)\b"
 )
 _HAS_A_PLACE = regex.compile(
-    r"(?i)" + either(_STREETS + " drive close way hosp clinic infirm cent home school")
+    r"(?i)" + either(_STREETS_TOO + " hosp clinic infirm cent home school")
 )
 
 
@@ -55,7 +56,7 @@ def find_plain_names(text: str) -> Iterator[Span]:
 
 
 def _end_of_name(text: str, match: regex.Match) -> int | None:
-    """Where the name after a cue ends, if its words are one: "son will." and not "son will call"."""
+    """Where the name after a cue ends, if it is one: "son will." and not "son will call"."""
     given, surname = match["given"].lower(), (match["surname"] or "").lower()
     is_modal = given in MODAL_NAMES
     if not (is_modal or (is_given_name(given) and is_name_too(given))):

@@ -47,6 +47,8 @@ def turns_of(message: Any, place: str) -> list[Said]:
     """A message's tool results, reasoning, content and tool calls, in that order."""
     if not is_message(message):
         raise InputError(f"{place}: expected an object with a 'role' and a 'content'")
+    if len(message) == 2 and isinstance(message.get("content"), str):  # the usual case, quickly
+        return [Said(_role(message), message["content"], (("content",),), is_content=True)]
     message = built_in(message)
     keys = [key for key in _CONTENT_KEYS if key in message]
     key = next((key for key in (*keys, "refusal") if message.get(key)), keys[0] if keys else "")

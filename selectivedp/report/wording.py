@@ -139,7 +139,8 @@ def _unprotected(report: Guarantee) -> str:
         return f"The number of units, and facts that many units share.{names}"
     return (
         "The text around secrets, where each secret stands and its kind, which secrets in a unit "
-        'are equal, who is in the data, and facts that no detector marks ("I was fired"). '
+        "are equal or parts of one person's name, who is in the data, and facts that no detector "
+        'marks ("I was fired"). '
         "The detector reads a secret to find it, so a value can change its own mask's edges or "
         "kind, or cause a word of the same spelling to be masked."
     ) + (" Each record's class label." if labels else "")

@@ -37,6 +37,14 @@ CHATS = [
     "To:\n«ADDRESS:12 Rue de la Paix\nSuite 4\n75002 Paris»\nThat is all",
     "USR: «ADDRESS:12 Main St»\nSYS: Got it",
     "born «DATE:March third nineteen eighty four», on a «DATE:Friday» at «TIME:9:30 pm»",
+    "CALLED «PERSON:BILL WHITE» ABOUT THE REFUND",
+    "spoke with «PERSON:mark young» about the refund",
+    "Discussed with wife, «PERSON:may», and son «PERSON:will». My son will call.",
+    "we live on «LOCATION:mill lane» near the school, and it is on the main road",
+    "transfer to «IBAN:gb82 west 1234 5698 7654 32» failed again",
+    "write to «EMAIL:river. stone@example.com» today. Thanks. «EMAIL:jo@example.com» is old",
+    "She was admitted to «ORG:General Hospital» on a weekday.",
+    "SYS: What is your zip code?\nUSR: «ZIP:14224»\nUSR: no, zip «ZIP:14225».",
 ]
 JUDGMENTS = [
     "a case (no. «ID:36244/06») lodged by a «NORP:Danish» national on «DATE:31 August 2006»",

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 from pathlib import Path
 
 import chats
@@ -86,6 +87,13 @@ def test_every_layout_is_written_back(row):
         return json.loads(json.dumps(row).replace("#", value))
 
     assert redacted([having("jo@example.com")]) == [having("<EMAIL>")]
+
+
+def test_fakes_read_as_one_conversation_across_rows():
+    said = [("customer", "My name is Sheri Sahni, zip 14224."), ("agent", "Thanks Sheri.")]
+    rows = [{"chat_id": 1, "speaker": speaker, "text": text} for speaker, text in said]
+    text = " ".join(row["text"] for row in redacted(rows, "--with fakes"))
+    assert re.fullmatch(r"My name is (?!Sheri)(\w+) \w+, zip \d{5}\. Thanks \1\.", text)
 
 
 def test_a_labelling_file_holds_calls():

@@ -57,6 +57,25 @@ def test_spans_and_turns_locate_one_replacement_for_each_value(shape, values):
     assert view == unit(shape, fakes)
 
 
+MENTIONS = ["FIRST_NAME", "PERSON", "PERSON", "PERSON", "EMAIL", "USERNAME", "FIRST_NAME", "EMAIL"]
+SHERI = "sheri|Sheri Sahni|Bo Li|Mrs SAHNI|s.sahni4@x.org|boli7|Bo|help@x.org"
+RENEE = "Renee|Dr Renée M. O'Neil|Wolfgang Amadeus Mozart|oneil|renee@y.de|@wmozart|Wolfgang|a@b.c"
+
+
+def faked(values):
+    slots = [(", ", which, label) for which, label in enumerate(MENTIONS)]
+    view = redact_unit(unit([[slots[:3]], [slots[3:]]], values.split("|")), FAKES, random.Random(0))
+    return [text for record in view for text, label in record.pieces() if label]
+
+
+def test_one_persons_fakes_agree_and_show_no_more_than_which_mentions_do():
+    given, full, other, surname, email, login, other_given, unrelated = faked(SHERI)
+    assert full == f"{given} {surname}" and surname.lower() in email
+    assert other.split()[0] == other_given != given and other.split()[1].lower() in login
+    assert surname.lower() not in unrelated
+    assert faked(RENEE) == faked(SHERI)
+
+
 def test_a_fake_is_not_redrawn_when_it_happens_to_equal_the_value():
     fake = FAKES("PERSON", random.Random(0))
     (record,) = redact_unit(unit([[[("", 0, "PERSON")]]], [fake]), FAKES, random.Random(0))
