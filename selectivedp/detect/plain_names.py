@@ -30,7 +30,6 @@ _STREET_AFTER_CUE = regex.compile(
     rf"(?P<secret>(?:{_CONTENT_WORD}[\p{{L}}'’]++ ){{1,2}}{either(_STREETS_TOO)})\b"
 )
 _CAPITALS = rf"\b(?:{_CONTENT_WORD}\p{{Lu}}[\p{{L}}'’]++ ){{1,3}}"
-_STREET = regex.compile(rf"{_CAPITALS}{either(_STREETS.title())}\b")
 _INSTITUTION = regex.compile(
     rf"{_CAPITALS}(?:Hospital|Clinic|Hospice|Infirmary|(?:Medical|Health) Cent(?:er|re)"
     r"|(?:Nursing|Care) Home|(?:High|Middle|Primary|Elementary) School)\b"
@@ -51,7 +50,6 @@ def find_plain_names(text: str) -> Iterator[Span]:
             yield Span(match.start(), match.end("surname"), "PERSON")
     if _HAS_A_PLACE.search(text):
         yield from (Span(*m.span("secret"), "LOCATION") for m in matches(_STREET_AFTER_CUE, text))
-        yield from (Span(*m.span(), "LOCATION") for m in matches(_STREET, text))
         yield from (Span(*m.span(), "ORG") for m in matches(_INSTITUTION, text))
 
 
