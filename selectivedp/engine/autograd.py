@@ -8,6 +8,7 @@ from torch import Tensor
 from selectivedp.engine.clipping import clip_factors
 from selectivedp.engine.gradient import Privacy, noised_mean
 from selectivedp.engine.step import Totals
+from selectivedp.engine.summing import finest
 from selectivedp.processes import Processes
 
 
@@ -60,5 +61,5 @@ def autograd_gradient(
 
 
 def _clip_factor(gradients: Iterable[Tensor], max_norm: float) -> float:
-    squared = torch.stack([each.to_dense().double().square().sum() for each in gradients]).sum()
+    squared = torch.stack([finest(each.to_dense()).square().sum() for each in gradients]).sum()
     return float(clip_factors(squared, max_norm)) if squared.isfinite() else 0.0

@@ -10,6 +10,8 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
+from selectivedp.engine.frozen import Dequantising, quantised_bits
+
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 SHORT_ROW = 256  # tokens
 
@@ -18,7 +20,7 @@ Context = AbstractContextManager[Any]
 
 @contextmanager
 def swapped(owner: object, name: str, value: object) -> Iterator[None]:
-    before = getattr(owner, name)
+    before = getattr(owner, name, None)
     setattr(owner, name, value)
     try:
         yield
@@ -49,11 +51,17 @@ def slow_activations(model: nn.Module) -> list[tuple[nn.Module, str]]:
 
 @contextmanager
 def tuned(model: nn.Module) -> Iterator[None]:
-    """A slow GELU gives way to torch's, and only `checkpointed` checkpoints."""
+    """A slow GELU gives way to torch's, and only `checkpointed` checkpoints.
+
+    Quantised layers are `Dequantising`.
+    """
     with ExitStack() as stack:
         for module in list(model.modules()):
             if getattr(module, "gradient_checkpointing", False) is True:
                 stack.enter_context(swapped(module, "gradient_checkpointing", False))
+            for name, layer in list(module.named_children()):
+                if quantised_bits(layer):
+                    stack.enter_context(swapped(module, name, Dequantising(layer)))
         for owner, name in slow_activations(model):
             stack.enter_context(swapped(owner, name, nn.GELU(approximate="tanh")))
         allow = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp  # it governs the CPU too
@@ -62,14 +70,28 @@ def tuned(model: nn.Module) -> Iterator[None]:
         yield
 
 
-def checkpointing_layers(model: nn.Module) -> list[nn.Module]:
-    """The blocks for which the user has turned on transformers' gradient checkpointing."""
+@contextmanager
+def uncast_adapter_inputs(model: nn.Module) -> Iterator[None]:
+    """peft widens an adapter's input to float32, which mixed precision would only cast back."""
+    with ExitStack() as stack:
+        for layer in model.modules():
+            if getattr(layer, "cast_input_dtype_enabled", False):
+                stack.enter_context(swapped(layer, "cast_input_dtype_enabled", False))
+        yield
+
+
+def blocks_of(model: nn.Module) -> list[nn.Module]:
+    """A transformer's repeated blocks, each of which can be checkpointed or sharded."""
     return [
         module
         for module in model.modules()
-        if getattr(module, "gradient_checkpointing", False) is True
-        and any(kind.__name__ == "GradientCheckpointingLayer" for kind in type(module).__mro__)
+        if any(kind.__name__ == "GradientCheckpointingLayer" for kind in type(module).__mro__)
     ]
+
+
+def checkpointing_layers(model: nn.Module) -> list[nn.Module]:
+    """The blocks for which the user has turned on transformers' gradient checkpointing."""
+    return [block for block in blocks_of(model) if block.gradient_checkpointing is True]
 
 
 @contextmanager

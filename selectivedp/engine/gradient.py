@@ -12,12 +12,21 @@ from torch import Tensor, nn
 from selectivedp.engine.batching import Row, micro_batches
 from selectivedp.engine.calls import Examples
 from selectivedp.engine.clipping import clip_factors
-from selectivedp.engine.forward import checkpointing_layers, swapped, tuned
+from selectivedp.engine.forward import (
+    blocks_of,
+    checkpointing_layers,
+    swapped,
+    tuned,
+    uncast_adapter_inputs,
+)
 from selectivedp.engine.invariance import true_float32
+from selectivedp.engine.memory import Footprint, is_out_of_memory
+from selectivedp.engine.precision import Precision
 from selectivedp.engine.probe import probe
 from selectivedp.engine.randomness import Entropy
-from selectivedp.engine.step import Step, Totals
-from selectivedp.engine.summing import widened
+from selectivedp.engine.sharded import Turns, is_sharded, outer_weights_gathered, whole_parameters
+from selectivedp.engine.step import Room, Step, Totals
+from selectivedp.engine.summing import finest, widened
 from selectivedp.errors import InputError, SelectiveDPError
 from selectivedp.processes import Processes
 
@@ -47,7 +56,7 @@ class Privacy:
     def clipped(self, rows: Tensor) -> Tensor:
         """Each row scaled down to `max_grad_norm` if it is longer, with non-finite values as 0."""
         rows = widened(rows).nan_to_num(0, 0, 0)
-        return rows.mul_(clip_factors(rows.double().square().sum(1), self.max_grad_norm)[:, None])
+        return rows.mul_(clip_factors(finest(rows).square().sum(1), self.max_grad_norm)[:, None])
 
     def add_noise(self, tensors: Iterable[Tensor]) -> None:
         """Add one step's Gaussian noise to contiguous tensors on one device, in place."""
@@ -79,7 +88,8 @@ class Engine:
         model: A transformers model or a `RecurrentLM`.
         bf16: Whether matrix products run in bfloat16. It changes nothing but rounding.
         micro_batch_tokens: The size of a forward pass, which also changes nothing but rounding.
-            By default it follows from the model and the device. It is halved if memory runs out.
+            By default it follows from the model and the device. It is halved if memory runs out,
+            and a longer example then has each block computed twice.
         frozen: Parameters that this engine does not train, even if they require a gradient.
         processes: The processes of the run. Each passes its own units, and all get one result.
 
@@ -113,17 +123,27 @@ class Engine:
         processes: Processes = Processes(),  # noqa: B008 (immutable)
     ) -> None:
         self.model, self.processes = model, processes
-        self._frozen, self._dtype = set(frozen), torch.bfloat16 if bf16 else None
-        self._half_precision = bf16 or any(p.dtype.itemsize < 4 for p in model.parameters())
-        self._checkpointing = checkpointing_layers(model)
+        self._precision, self._frozen = Precision.of(model, bf16), set(frozen)
+        whole, stored = whole_parameters(model), dict(model.named_parameters())
+        self.parameters: dict[str, Tensor] = {
+            name: whole[name]
+            for name, parameter in stored.items()
+            if parameter.requires_grad and parameter not in self._frozen
+        }
         with self._prepared():
-            self.parameters: dict[str, Tensor] = {
-                name: p for name, p in model.named_parameters() if p.requires_grad
-            }
-            self._findings = probe(model, self.parameters, self._dtype)
+            self._findings = probe(model, self.parameters, self._precision)
         self.slow_parameters, self.device = self._findings.slow, self._findings.call.device
-        self._budget = micro_batch_tokens or self._affordable_tokens()
-        self._weights = self._findings.weights(self._dtype)
+        self._weights = self._findings.weights(self._precision)
+        self._turns = Turns(model, processes, self.device)
+
+        trained = {stored[name] for name in self.parameters}
+        value_bytes = self._weights.dtype_of(next(iter(self.parameters.values()))).itemsize
+        self.footprint = Footprint.of(model, trained, value_bytes)
+        self.room = Room(
+            tokens=micro_batch_tokens or self.footprint.affordable_tokens(self.device),
+            checkpointed=checkpointing_layers(model),
+            checkpointed_if_longer=blocks_of(model) if self.footprint.is_adapter else [],
+        )
 
     def gradient(
         self, units: Sequence[Examples], divisor: float, privacy: Privacy | None
@@ -147,18 +167,19 @@ class Engine:
         def add(step: Step, totals: Totals) -> None:
             if privacy is None:
                 step.add_plain(rows([example for unit in units for example in unit]), totals)
-                return
-            budget = 1 if self.slow_parameters else self._budget
-            for group in micro_batches([rows(unit) for unit in units], budget, step.row_kind):
-                step.add_clipped(group, privacy.max_grad_norm, totals)
+            else:
+                budget = 1 if self.slow_parameters else self.room.tokens
+                for group in micro_batches([rows(unit) for unit in units], budget, step.row_kind):
+                    step.add_clipped(group, privacy.max_grad_norm, totals)
+            step.join_others()
 
         sums = self._sums(add, private=privacy is not None)
         return noised_mean(sums, divisor, privacy, self.processes)
 
     def teacher(self, model: nn.Module) -> "Engine":
         """An engine for a copy of the model that teaches it, and may share its frozen weights."""
-        teacher = Engine(model, bf16=self._dtype is not None, frozen=self._frozen)
-        teacher._frozen = self._frozen | set(teacher.parameters.values())
+        teacher = Engine(model, bf16=self._precision.dtype is not None, frozen=self._frozen)
+        teacher._frozen |= set(teacher.parameters.values())
         teacher._weights.borrow(set(self.model.parameters()), self._weights)
         return teacher
 
@@ -179,6 +200,7 @@ class Engine:
             for teacher, examples in lessons.items():
                 with teacher._step() as teaching:
                     step.add_plain(self._findings.call.rows(examples), totals, teacher=teaching)
+                    step.join_others(teaching)
 
         return noised_mean(self._sums(add, private=False), divisor, None, self.processes)
 
@@ -209,7 +231,7 @@ class Engine:
     def _sums(self, add: Callable[[Step, Totals], None], private: bool) -> dict[str, Tensor]:
         """What `add` adds up, by name. If memory runs out nothing has left, so it is retried."""
         while (totals := self._summed(add, private)) is None:
-            self._budget //= 2
+            self.room = Room(self.room.tokens // 2, self.room.checkpointed, blocks_of(self.model))
         return {name: totals[parameter] for name, parameter in self.parameters.items()}
 
     def _summed(self, add: Callable[[Step, Totals], None], private: bool) -> Totals | None:
@@ -218,14 +240,13 @@ class Engine:
             with self._step(private) as step:
                 add(step, totals)
         except (RuntimeError, MemoryError) as error:
-            full = isinstance(error, torch.OutOfMemoryError | MemoryError)
-            if not (full or "can't allocate memory" in str(error)):
+            if not is_out_of_memory(error) or is_sharded(self.model):  # the others are in mid-pass
                 raise
-            if self._budget > _FEWEST_TOKENS:
+            if self.room.tokens > _FEWEST_TOKENS:
                 return None
             raise SelectiveDPError(
-                "out of memory with one example at a time; lower max_length, or use LoRA with "
-                "gradient checkpointing"
+                "out of memory with one example at a time; lower max_length, or train an adapter "
+                "on a model in 4 bits"
             ) from None
         return totals
 
@@ -234,7 +255,8 @@ class Engine:
         with ExitStack() as stack, tuned(self.model):
             for parameter in self._frozen:
                 stack.enter_context(swapped(parameter, "requires_grad", False))
-            yield
+            with outer_weights_gathered(self.model):
+                yield
 
     @contextmanager
     def _step(self, private: bool = False) -> Iterator[Step]:
@@ -243,33 +265,14 @@ class Engine:
             torch.no_grad(),
             torch.autocast(self.device.type, enabled=False),
             true_float32() if private else nullcontext(),
+            uncast_adapter_inputs(self.model) if self._precision.dtype else nullcontext(),
         ):
             parameters, weights = list(self.parameters.values()), self._weights
-            invariant = private and self._half_precision
+            invariant = private and self._precision.rounds_coarsely
             try:
-                yield Step(
-                    self._findings,
-                    parameters,
-                    self._checkpointing,
-                    weights,
-                    self._budget,
-                    invariant,
-                )
+                yield Step(self._findings, parameters, weights, self.room, self._turns, invariant)
             finally:
                 weights.end_step()
-
-    def _affordable_tokens(self) -> int:
-        """A token holds about three values for each row and column of each weight."""
-        weights = [p for p in self.model.parameters() if p.dim() == 2]
-        size = (self._dtype or weights[0].dtype).itemsize
-        per_token = 3 * size * sum(sum(p.shape) for p in weights)
-        if self.device.type != "cuda":  # a small model needs more tokens to keep a core busy
-            return max(64, min(2048, (3 << 30) // per_token), min(8192, (1 << 29) // per_token))
-        # The gradient, Adam's two moments and one unit's gradient are still to come.
-        state = 16 * sum(p.numel() for p in self.parameters.values())
-        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
-        free = torch.cuda.mem_get_info(self.device)[0] + cached - state
-        return max(64, min(32768, free // 2 // per_token))
 
 
 def noised_mean(

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from selectivedp.engine.batching import IGNORED
 from selectivedp.engine.matmul import product
-from selectivedp.engine.summing import widened
+from selectivedp.engine.summing import finest, widened
 from selectivedp.engine.unit_gradients import Outer, Pieces, time_sum
 
 _BLOCK = {"cpu": 1 << 20, "cuda": 1 << 27}  # logits widened to float32 at a time
@@ -48,7 +48,7 @@ class Head:
                 for rows, part in zip(*self._split(hidden, targets), strict=True)
                 for _, logits, labels in self._labelled_blocks(product(rows, self._matrix.T), part)
             ),
-            hidden.new_zeros(3, dtype=torch.float64),
+            finest(hidden.new_zeros(3)),
         )
 
     def distributions(self, hidden: Tensor) -> Iterator[Tensor]:
@@ -141,7 +141,7 @@ def scored(logits: Tensor, targets: Tensor) -> Tensor:
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
     loss = F.cross_entropy(logits, targets, reduction="sum")
     best = (logits.gather(1, targets[:, None])[:, 0] >= logits.amax(1)).sum()
-    return torch.stack([loss.double(), loss.new_tensor(len(targets)).double(), best.double()])
+    return torch.stack([finest(each) for each in (loss, loss.new_tensor(len(targets)), best)])
 
 
 def centred(weight: Tensor, dtype: torch.dtype, multiple: int = 1) -> Tensor:

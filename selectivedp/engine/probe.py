@@ -7,13 +7,15 @@ from torch import Tensor, nn
 
 from selectivedp.engine.batching import Row
 from selectivedp.engine.calls import Causal, Classifier, Seq2Seq, caller_for
+from selectivedp.engine.precision import Precision, Weights
 from selectivedp.engine.rules import RULES
-from selectivedp.engine.tape import Tape, Weights
+from selectivedp.engine.tape import Tape
 from selectivedp.engine.unit_gradients import Outer, Piece, Pieces
 from selectivedp.errors import UnsupportedModelError
 
 _FIRST, _SECOND, _LONGER = [3, 4, 5, 6, 7], [8, 9, 10, 11, 12], [7, 3, 6, 4, 5, 9, 8]
 _CHANGED, _SHARED = [3, 4, 5, 9, 8], 3  # it leaves the first row after three tokens
+_NEAR_ZERO = 16  # a mean logit, below which bfloat16 has steps of at most 1/16
 
 
 class Findings(NamedTuple):
@@ -26,14 +28,15 @@ class Findings(NamedTuple):
     head: nn.Linear | None
     offset: Tensor | None
     position_biases: set[Tensor]
+    logits_are_centred: bool
     slow: list[str]
 
-    def weights(self, dtype: torch.dtype | None) -> Weights:
+    def weights(self, precision: Precision) -> Weights:
         skipped = None if self.head is None else self.head.weight
-        return Weights(dtype, skipped, self.offset, self.position_biases)
+        return Weights(precision, skipped, self.offset, self.position_biases, self.logits_are_centred)
 
 
-def probe(model: Any, parameters: dict[str, Tensor], dtype: torch.dtype | None) -> Findings:
+def probe(model: Any, parameters: dict[str, Tensor], precision: Precision) -> Findings:
     """Refuse a model in which one example can affect another, or the padding its example."""
     for name, module in model.named_modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
@@ -63,8 +66,10 @@ def probe(model: Any, parameters: dict[str, Tensor], dtype: torch.dtype | None) 
         raise _refusal(model, f"its output {differs}")
     layers = model.named_modules()
     biases = {layer.weight for name, layer in layers if name.endswith("relative_attention_bias")}
-    findings = Findings(call, head, _offset(model) if head else None, biases, [])
-    return findings._replace(slow=_without_rule(findings, parameters, [first, second], dtype))
+    biases |= {p for name, p in parameters.items() if "relative_attention_bias" in name}  # if sharded
+    is_centred = bool(logits.float().mean(-1).abs().max() < _NEAR_ZERO)
+    findings = Findings(call, head, _offset(model) if head else None, biases, is_centred, [])
+    return findings._replace(slow=_without_rule(findings, parameters, [first, second], precision))
 
 
 def vocabulary_size(model: Any) -> int:
@@ -125,15 +130,15 @@ def _forward(
 
 
 def _without_rule(
-    findings: Findings, parameters: dict[str, Tensor], rows: list[Row], dtype: torch.dtype | None
+    findings: Findings, parameters: dict[str, Tensor], rows: list[Row], precision: Precision
 ) -> list[str]:
     """Parameters that no rule covers, or whose rule credits the first row's loss to the second."""
-    tape = Tape(RULES, findings.weights(dtype), rows=2, units=2)
+    tape = Tape(RULES, findings.weights(precision), rows=2, units=2)
     pieces: Pieces = {}
     with torch.enable_grad(), tape:
-        output, _ = findings.call(rows, dtype)
+        output, _ = findings.call(rows, precision.dtype)
     gradient = torch.zeros_like(output)
-    gradient[0] = torch.arange(output.shape[-1]).sin()
+    gradient[0] = torch.arange(output.shape[-1], device=output.device).sin()
     rest = tape.backward(output, gradient, list(parameters.values()), pieces)
     return [
         name

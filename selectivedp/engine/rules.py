@@ -10,9 +10,11 @@ from torch.nn import Parameter
 from torch.nn import functional as F
 
 from selectivedp.engine import invariance, recurrence
+from selectivedp.engine.frozen import converted_product
 from selectivedp.engine.matmul import product
+from selectivedp.engine.summing import widened
 from selectivedp.engine.tape import Tape
-from selectivedp.engine.unit_gradients import Outer, time_sum
+from selectivedp.engine.unit_gradients import Outer, Piece, formed_in_float32, is_thin, time_sum
 from selectivedp.errors import UnsupportedModelError
 
 
@@ -21,16 +23,28 @@ def _matmul(
 ) -> Tensor | None:
     if weight.dim() != 2 or not tape.applies(x.shape[:-1], weight, bias):
         return None
-    matrix = tape.weights[weight]
-    flat = tape.flat(x, matrix.dtype)
-    offset = None if bias is None else tape.weights[bias]
-    output = product(flat, matrix.T if linear else matrix, offset)
+    weights = tape.weights
+    flat = tape.flat(x, weights.dtype_of(weight))
+    offset = None if bias is None else weights[bias]
 
-    def outer(grad: Tensor) -> Outer:
-        return Outer(grad, tape.by_unit(flat)) if linear else Outer(tape.by_unit(flat), grad)
+    def matrix() -> Tensor:
+        return weights[weight].T if linear else weights[weight]
 
-    output = tape.tap(output, (weight, outer), (bias, time_sum))
+    if weights.is_cast_at_each_use(weight):
+        output = converted_product(flat, matrix, offset)
+    else:
+        output = product(flat, matrix(), offset)
+
+    def piece(grad: Tensor, inputs: Tensor) -> Piece:
+        outer = Outer(grad, inputs) if linear else Outer(inputs, grad)
+        return formed_in_float32(outer) if is_thin(weight.shape) else outer
+
+    output = tape.tap(output, (weight, piece), (bias, _bias), reads=flat)
     return output.view(*x.shape[:-1], output.shape[-1])
+
+
+def _bias(grad: Tensor, inputs: Tensor) -> Tensor:
+    return time_sum(grad)
 
 
 def _linear(tape: Tape, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
@@ -64,7 +78,7 @@ def _embedding(
             "so it cannot be trained privately"
         )
     if weight in tape.weights.position_biases and input.dim() == 2 and padding_idx is None:
-        tape.position_bias = F.embedding(input, weight), input, weight
+        tape.position_bias = _widened(tape, F.embedding(input, weight)), input, weight
         return tape.position_bias[0]
     shared = input.dim() == 2 and len(input) == 1  # positions, which every row will add
     ids = input.expand(tape.rows, -1) if shared and tape.units > 1 else input
@@ -77,8 +91,13 @@ def _embedding(
             grad = grad.masked_fill((rows == padding_idx % len(weight))[..., None], 0)
         return Outer(rows, grad)
 
-    output = tape.tap(F.embedding(ids.reshape(-1), weight.detach()), (weight, outer))
-    return output.view(*ids.shape, -1)
+    output = _widened(tape, F.embedding(ids.reshape(-1), weight.detach()))
+    return tape.tap(output, (weight, outer)).view(*ids.shape, -1)
+
+
+def _widened(tape: Tape, stored: Tensor) -> Tensor:
+    """Values of a weight, in float32 if the step widens its weights."""
+    return widened(stored) if tape.weights.precision.widens else stored
 
 
 def _permute(tape: Tape, input: Tensor, *dims: Any, **options: Any) -> Tensor | None:
@@ -114,12 +133,13 @@ def _norm(
     if not tape.applies(x.shape[:-1], weight, bias):
         return None
     flat = x.reshape(-1, x.shape[-1])
-    output = norm(flat, weight.detach(), None if bias is None else bias.detach())
+    offset = None if bias is None else _widened(tape, bias.detach())
+    output = norm(flat, _widened(tape, weight.detach()), offset)
 
-    def scale(grad: Tensor) -> Tensor:
-        return time_sum(grad * norm(tape.by_unit(flat)))
+    def scale(grad: Tensor, inputs: Tensor) -> Tensor:
+        return time_sum(grad * norm(inputs))
 
-    return tape.tap(output, (weight, scale), (bias, time_sum)).view(x.shape)
+    return tape.tap(output, (weight, scale), (bias, _bias), reads=flat).view(x.shape)
 
 
 def _layer_norm(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -23,10 +24,13 @@ from selectivedp.engine.clipping import add_clipped_pieces
 from selectivedp.engine.forward import Context, attention_kernels, checkpointed
 from selectivedp.engine.head import Head, SoftTargets, scored
 from selectivedp.engine.invariance import cpu_attention_kind, unsplit_products
+from selectivedp.engine.precision import Weights
 from selectivedp.engine.probe import Findings
 from selectivedp.engine.rules import RULES
+from selectivedp.engine.sharded import Turns
 from selectivedp.engine.states import States, state_size, unfit_for_states
-from selectivedp.engine.tape import Tape, Weights
+from selectivedp.engine.summing import finest
+from selectivedp.engine.tape import Tape
 from selectivedp.engine.unit_gradients import Pieces, add_piece
 
 
@@ -39,6 +43,26 @@ class Totals(dict[Tensor, Tensor]):
         return self[parameter]
 
 
+class Room(NamedTuple):
+    """How a step keeps within its memory.
+
+    Attributes:
+        tokens: The size of a micro-batch.
+        checkpointed: The blocks that are computed twice in every pass.
+        checkpointed_if_longer: Those that are, when one example alone has more `tokens`.
+    """
+
+    tokens: int
+    checkpointed: list[nn.Module]
+    checkpointed_if_longer: list[nn.Module]
+
+    def blocks_to_checkpoint(self, batch: Pass) -> list[nn.Module]:
+        if not torch.is_grad_enabled():
+            return []
+        is_longer = tokens(batch.rows) > self.tokens
+        return self.checkpointed or (self.checkpointed_if_longer if is_longer else [])
+
+
 class Step:
     """Adds gradients to totals. If `invariant`, no unit changes how another is rounded."""
 
@@ -46,13 +70,13 @@ class Step:
         self,
         findings: Findings,
         parameters: list[Tensor],
-        checkpointing: list[nn.Module],
         weights: Weights,
-        budget: int,
+        room: Room,
+        turns: Turns,
         invariant: bool,
     ) -> None:
-        self._call, self._parameters, self._budget = findings.call, parameters, budget
-        self._checkpointing, self._invariant = checkpointing, invariant
+        self._call, self._parameters, self._budget = findings.call, parameters, room.tokens
+        self._room, self._turns, self._invariant = room, turns, invariant
         on_cpu = self._call.device.type == "cpu"
         self.row_kind: RowKind = cpu_attention_kind if invariant and on_cpu else same_kind
         self._weights, layer = weights, findings.head
@@ -66,7 +90,7 @@ class Step:
         teacher: "Step | None" = None,
     ) -> None:
         """Add the rows' unclipped gradient. A `teacher`'s predictions replace their labels."""
-        for batch in passes([rows], self._budget, kind):
+        for batch in self._passes([rows], kind):
             pieces: Pieces = {}
             self._backward(batch, pieces, teacher.predictions(batch) if teacher else None)
             for parameter in list(pieces):
@@ -88,14 +112,21 @@ class Step:
 
     def score(self, rows: list[Row]) -> Tensor:
         """The rows' summed cross-entropy, their targets, and how many of those are likeliest."""
-        total = torch.zeros(3, dtype=torch.float64, device=self._call.device)
-        for batch in passes([rows], self._budget):
+        total = finest(torch.zeros(3, device=self._call.device))
+        for batch in self._passes([rows]):
             _, output, targets = self._forward(batch)
             labelled = targets != IGNORED
             total += (self._head.score if self._head else scored)(
                 output[labelled], targets[labelled]
             )
+        for batch in self._idle_passes():
+            self._forward(batch)
         return total
+
+    def join_others(self, teacher: "Step | None" = None) -> None:
+        """Having added this process's gradients, join the passes that the others still have."""
+        for batch in self._idle_passes():
+            self._backward(batch, {}, teacher.predictions(batch) if teacher else None)
 
     def predictions(self, batch: Pass) -> SoftTargets:
         _, output, _ = self._forward(batch)
@@ -113,6 +144,15 @@ class Step:
                 raise unfit_for_states()
             ends.append(torch.cat(states.final, 1))
         return torch.cat(ends)
+
+    def _passes(self, units: list[list[Row]], kind: RowKind = same_kind) -> Iterator[Pass]:
+        for batch in passes(units, self._budget, kind):
+            self._turns.announce_pass()
+            yield batch
+
+    def _idle_passes(self) -> Iterator[Pass]:
+        while self._turns.others_have_a_pass():
+            yield Pass([self._call.made_up([0, 1])], 1)
 
     def _add_finite(
         self, units: list[list[Row]], max_norm: float, totals: Totals, kind: RowKind
@@ -134,9 +174,7 @@ class Step:
             return self._formed_pieces(units[0], kind)
         pieces: Pieces = {}
         with self._products():
-            by_unit = all(
-                self._backward(batch, pieces) for batch in passes(units, self._budget, kind)
-            )
+            by_unit = all(self._backward(batch, pieces) for batch in self._passes(units, kind))
         return pieces if by_unit else None
 
     def _formed_pieces(self, unit: list[Row], kind: RowKind) -> Pieces:
@@ -173,7 +211,7 @@ class Step:
             with attention_kernels(self._call.device, dtype, width), tape.replay():
                 yield
 
-        with checkpointed(self._checkpointing if torch.is_grad_enabled() else [], replay), tape:
+        with checkpointed(self._room.blocks_to_checkpoint(batch), replay), tape:
             return tape, *self._call(batch.rows, dtype)
 
     def _backward(self, batch: Pass, pieces: Pieces, soft: SoftTargets | None = None) -> bool:

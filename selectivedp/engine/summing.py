@@ -20,6 +20,11 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
+def finest(tensor: Tensor) -> Tensor:
+    """The tensor in float64, or in float32 on Apple's GPUs, which have no float64."""
+    return tensor.float() if tensor.is_mps else tensor.double()
+
+
 def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
     """Add `left.T @ right`, computed in `right`'s precision. Spare columns of `left` are zeros."""
     same_type = left.dtype == right.dtype == total.dtype
@@ -41,8 +46,8 @@ def add_rows_in_float64(total: Tensor, indices: Tensor, rows: Tensor) -> None:
     Added one by one, thousands of equal rows are all rounded the same way, even in float32.
     """
     distinct, places = indices.unique(return_inverse=True)
-    sums = rows.new_zeros(len(distinct), rows.shape[1], dtype=torch.float64)
-    sums.index_add_(0, places, rows.double())
+    rows = finest(rows)
+    sums = rows.new_zeros(len(distinct), rows.shape[1]).index_add_(0, places, rows)
     total.index_add_(0, distinct, sums.to(total.dtype))
 
 

@@ -5,61 +5,25 @@ output's gradient into each unit's gradient. Whatever autograd still finds for a
 therefore came by a way that has no rule: nothing can be missed, and no `forward` is touched.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Parameter
+from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from selectivedp.engine.head import centred
+from selectivedp.engine.precision import Weights, is_half
 from selectivedp.engine.states import States
 from selectivedp.engine.unit_gradients import Piece, Pieces
 
-_Maker = Callable[[Tensor], Piece]
-
-
-class Weights:
-    """Detached parameters in the type that matrix products use.
-
-    A trained one is cast once a step, and any other only when it has changed. A linear layer with
-    the weight `skipped` returns its input, and `offset` is not added to that: the caller finishes.
-    `position_biases` are the embeddings that hold T5's relative position biases.
-    """
-
-    def __init__(
-        self,
-        dtype: torch.dtype | None,
-        skipped: Tensor | None,
-        offset: Tensor | None,
-        position_biases: Collection[Tensor],
-    ) -> None:
-        self.dtype, self.position_biases = dtype, position_biases
-        self.skipped, self.offset = skipped, offset
-        self._casts: dict[Tensor, tuple[int, Tensor]] = {}
-        self._lenders: dict[Tensor, Weights] = {}
-
-    def __getitem__(self, parameter: Tensor) -> Tensor:
-        """The skipped weight is centred, and padded for the matrix units."""
-        if self.dtype is None:
-            return parameter.detach()
-        if parameter in self._lenders:
-            return self._lenders[parameter][parameter]
-        if self._casts.get(parameter, (-1,))[0] != parameter._version:
-            is_head = parameter is self.skipped
-            cast = (
-                centred(parameter, self.dtype, 64) if is_head else parameter.detach().to(self.dtype)
-            )
-            self._casts[parameter] = parameter._version, cast
-        return self._casts[parameter][1]
-
-    def borrow(self, parameters: Collection[Tensor], lender: "Weights") -> None:
-        """Use another model's casts of the parameters that the two share."""
-        self._lenders = dict.fromkeys(parameters, lender)
-
-    def end_step(self) -> None:
-        self._casts = {p: cast for p, cast in self._casts.items() if not p.requires_grad}
+_Maker = Callable[..., Piece]
+_CASTS = {Tensor.to, Tensor.type_as}
+_NEED_ONE_TYPE = {
+    *(F.linear, F.layer_norm, F.rms_norm, F.conv1d, F.grouped_mm, torch._grouped_mm),
+    *(torch.addmm, torch.bmm, torch.mm, torch.matmul, Tensor.matmul),
+}
 
 
 class Tape(TorchFunctionMode):
@@ -93,7 +57,11 @@ class Tape(TorchFunctionMode):
         kwargs = kwargs or {}
         rule = self._rules.get(func)
         output = rule(self, *args, **kwargs) if rule else None
-        return func(*args, **kwargs) if output is None else output
+        if output is not None:
+            return output
+        if self.weights.precision.widens:
+            return _in_float32(func, args, kwargs)
+        return func(*args, **kwargs)
 
     def __exit__(self, *error: Any) -> None:
         self._last = None  # the graph holds the tape, so holding on would keep both for ever
@@ -142,31 +110,49 @@ class Tape(TorchFunctionMode):
         flattened = len(rows) == 1 and rows[0] > 0 and rows[0] % self.rows == 0
         return flattened or rows[:1] == (self.rows,)
 
-    def tap(self, output: Tensor, *makers: tuple[Tensor | None, _Maker]) -> Tensor:
-        """Make each parameter's piece when the gradient of `output`, a new tensor, arrives."""
+    def tap(
+        self, output: Tensor, *makers: tuple[Tensor | None, _Maker], reads: Tensor | None = None
+    ) -> Tensor:
+        """Make each parameter's piece when the gradient of `output`, a new tensor, arrives.
+
+        A maker gets that gradient by unit, and then what the operation `reads`, if that is given.
+        Autograd keeps the latter, so that a checkpointed block need not.
+        """
         trained = [(p, make) for p, make in makers if p is not None and p.requires_grad]
         if not (trained and torch.is_grad_enabled() and output.numel()):
             return output
 
-        def arrive(grad: Tensor) -> None:
+        def arrive(*tensors: Tensor) -> None:
             while trained:  # what no piece holds is then free for the rest of the backward pass
                 parameter, make = trained.pop()
-                self._pieces.setdefault(parameter, []).append(make(self.by_unit(grad)))
+                self._pieces.setdefault(parameter, []).append(make(*map(self.by_unit, tensors)))
 
-        return _Tap.apply(output, self._anchor, arrive)
+        saved = () if reads is None else (reads.detach(),)
+        return _Tap.apply(output, self._anchor, arrive, saved)
+
+
+def _in_float32(func: Any, args: Sequence[Any], kwargs: Any) -> Any:
+    """Call it with half-precision weights widened, and with no activation cast to their type."""
+    if func in _NEED_ONE_TYPE:
+        args = [arg.float() if isinstance(arg, Tensor) and is_half(arg) else arg for arg in args]
+    output = func(*args, **kwargs)
+    if func in _CASTS and is_half(output):
+        return args[0].to(output.device, torch.float32)
+    return output
 
 
 class _Tap(torch.autograd.Function):
     """The identity. Asking for the anchor's gradient makes autograd visit every tap."""
 
     @staticmethod
-    def forward(ctx: Any, output: Tensor, anchor: Tensor, arrive: Any) -> Tensor:
+    def forward(ctx: Any, output: Tensor, anchor: Tensor, arrive: Any, saved: Any) -> Tensor:
         ctx.arrive = arrive
+        ctx.save_for_backward(*saved)
         ctx.mark_dirty(output)  # so that it is no view, and the model may write to it
         return output
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        ctx.arrive(grad)
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+        ctx.arrive(grad, *ctx.saved_tensors)
         ctx.arrive = None
-        return grad, None, None
+        return grad, None, None, None

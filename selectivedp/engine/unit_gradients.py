@@ -17,10 +17,12 @@ from selectivedp.engine.summing import (
     add_rows_in_float64,
     add_weighted,
     add_wide_product,
+    finest,
     widened,
 )
 
 _LARGE = 1 << 22  # elements of a weight, such as a vocabulary's, that is never copied for each unit
+_THIN_SIDE, _THIN_RATIO = 64, 4
 _MANY_UNITS = 128  # in a micro-batch; the embedding rows of more drift when added in float32
 _LONG_SUM_ERROR = 16  # roundings that a long float32 sum is taken to be off by
 _LONG = 48  # tokens from which a CPU is quicker with a bfloat16 product a unit than one in float32
@@ -173,6 +175,18 @@ def add_piece(total: Tensor, piece: Piece) -> None:
         add_product(total, piece.left.flatten(0, 1), piece.right.flatten(0, 1))
 
 
+def is_thin(shape: torch.Size) -> bool:
+    """Whether a weight is like LoRA's, whose gradient is smaller than a few tokens' factors."""
+    return min(shape) <= _THIN_SIDE and max(shape) >= _THIN_RATIO * min(shape)
+
+
+def formed_in_float32(outer: Outer) -> Tensor:
+    """Each unit's gradient, with no rounding to half precision."""
+    if outer.left.is_cuda and _multiplied_in_half(outer):
+        return torch.bmm(outer.left.mT, outer.right, out_dtype=torch.float32)
+    return widened(outer.left).mT @ widened(outer.right)
+
+
 def time_sum(grad: Tensor) -> Tensor:
     """Each unit's gradient of a bias, from its output's (units, time, width)."""
     return grad.sum(1, dtype=torch.promote_types(grad.dtype, torch.float32))
@@ -239,8 +253,8 @@ def _gram(first: Tensor, second: Tensor) -> Tensor:
 
 def _total(terms: Tensor, computed_in: torch.dtype) -> SquaredNorms:
     """Rounding errs by a share of the terms' sizes, however nearly the terms cancel."""
-    total = terms.sum(1).double()
-    error = torch.finfo(computed_in).eps * terms.abs().sum(1).double()
+    total = finest(terms.sum(1))
+    error = torch.finfo(computed_in).eps * finest(terms.abs().sum(1))
     if computed_in.itemsize < 4:
         # Each term was rounded twice, and the unit's product or scaled operand will be too.
         return SquaredNorms(total + 3 * error, torch.zeros_like(total))
