@@ -33,7 +33,9 @@ class Findings(NamedTuple):
 
     def weights(self, precision: Precision) -> Weights:
         skipped = None if self.head is None else self.head.weight
-        return Weights(precision, skipped, self.offset, self.position_biases, self.logits_are_centred)
+        return Weights(
+            precision, skipped, self.offset, self.position_biases, self.logits_are_centred
+        )
 
 
 def probe(model: Any, parameters: dict[str, Tensor], precision: Precision) -> Findings:
@@ -66,7 +68,9 @@ def probe(model: Any, parameters: dict[str, Tensor], precision: Precision) -> Fi
         raise _refusal(model, f"its output {differs}")
     layers = model.named_modules()
     biases = {layer.weight for name, layer in layers if name.endswith("relative_attention_bias")}
-    biases |= {p for name, p in parameters.items() if "relative_attention_bias" in name}  # if sharded
+    biases |= {
+        p for name, p in parameters.items() if "relative_attention_bias" in name
+    }  # if sharded
     is_centred = bool(logits.float().mean(-1).abs().max() < _NEAR_ZERO)
     findings = Findings(call, head, _offset(model) if head else None, biases, is_centred, [])
     return findings._replace(slow=_without_rule(findings, parameters, [first, second], precision))

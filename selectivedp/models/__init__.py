@@ -7,14 +7,9 @@ from selectivedp.models.facts import ModelFacts
 from selectivedp.models.generation import Choice, generate
 from selectivedp.models.inference import centred_copy, for_inference
 from selectivedp.models.ledger import model_ledger, set_model_ledger
-from selectivedp.models.loading import (
-    from_pretrained,
-    load_model,
-    max_length_of,
-    public_tokenizer,
-    quiet_transformers,
-)
+from selectivedp.models.loading import load_model, max_length_of, public_tokenizer
 from selectivedp.models.placement import engine_for, place
+from selectivedp.models.pretrained import from_pretrained, quiet_transformers
 from selectivedp.models.recurrent import CELLS, RecurrentLM, is_recurrent, read_config
 from selectivedp.models.saving import plain_model, save_model, stop_at
 from selectivedp.models.weights import cpu_copy, embedding_weights, sharing_copy, trainable_weights

@@ -1,17 +1,15 @@
-"""Adding a peft adapter to a model, and merging it back in."""
+"""Adding a peft adapter to a model, and finding its layers."""
 
 import copy
 import warnings
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import nn
 
 from selectivedp.errors import InputError
+from selectivedp.models.adapter_notes import AdapterNotes
 from selectivedp.models.recurrent import is_recurrent
-from selectivedp.models.weights import cpu_copy
 
 
 def has_adapter(model: Any) -> bool:
@@ -33,7 +31,8 @@ def adapter_config(model: Any, given: Any, lora_rank: int | None, task_type: str
         name = "peft_config" if lora_rank is None else "lora_rank"
         raise InputError(f"{name} needs a transformer that has no adapter yet")
     if lora_rank is not None:
-        given = {"r": lora_rank, "lora_alpha": 2 * lora_rank, "target_modules": "all-linear"}
+        targets = _linear_layers(model)
+        given = {"r": lora_rank, "lora_alpha": 2 * lora_rank, "target_modules": targets}
     try:
         config = peft.LoraConfig(**given) if isinstance(given, Mapping) else copy.deepcopy(given)
     except (TypeError, ValueError) as error:
@@ -50,59 +49,70 @@ def with_adapter(model: Any, config: Any) -> Any:
     """The model, changed in place, within peft's wrapper."""
     import peft
 
+    drawn = {model.get_parameter(name) for name in getattr(model, "drawn_weights", ())}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it right by itself
-        warnings.filterwarnings("ignore", ".*tie_word_embeddings")  # `merge` sees to that
+        warnings.filterwarnings("ignore", ".*tie_word_embeddings")  # merging sees to that
         try:
-            return peft.get_peft_model(model, copy.deepcopy(config))
+            adapted: Any = peft.get_peft_model(model, copy.deepcopy(config))
         except ValueError as error:
             reason = str(error).partition("\n")[0]
             raise InputError(f"the adapter does not fit this model: {reason}") from None
+    names = [name for name, weight in adapted.named_parameters() if weight in drawn]
+    AdapterNotes(base_weights=names).write(adapted.active_peft_config)
+    return adapted
 
 
 def check_mergeable(model: Any) -> None:
     """Refuse an adapter that cannot become part of the weights."""
-    if has_adapter(model) and not hasattr(model, "merge_and_unload"):
+    if not has_adapter(model):
+        return
+    if base_of(model) is model:
+        raise InputError(
+            "this model holds an adapter that transformers loaded; pass the adapter's folder as "
+            "the model, or load it with peft.PeftModel.from_pretrained"
+        )
+    if not hasattr(model, "merge_and_unload"):
         raise _unmergeable()
+    if len(model.active_adapters) > 1:
+        raise InputError("a run saves one adapter, but this model has several that are active")
 
 
-def adapts_shared_weights(model: Any) -> bool:
-    """Whether an adapter changes one use of a weight that has several, as tied embeddings do."""
+def adapted_layers(model: Any) -> dict[str, Any]:
+    """The outermost layers that peft has wrapped, by name."""
+    if not has_adapter(model):
+        return {}
     from peft.tuners.tuners_utils import BaseTunerLayer
     from peft.utils.other import AuxiliaryTrainingWrapper
 
-    shared, kinds = _shared_weights(model), (BaseTunerLayer, AuxiliaryTrainingWrapper)
-    adapted: list[Any] = [each for each in model.modules() if isinstance(each, kinds)]
-    return any(weight in shared for layer in adapted for weight in layer.parameters())
+    layers: dict[str, Any] = {}
+    within = "."
+    for name, layer in model.named_modules():
+        if isinstance(layer, BaseTunerLayer | AuxiliaryTrainingWrapper) and not name.startswith(
+            within
+        ):
+            layers[name], within = layer, f"{name}."
+    return layers
 
 
-def merge(model: Any) -> Any:
-    """A plain copy on the CPU, with the adapter merged. Tied weights that it parts are untied."""
-    model = cpu_copy(model)
-    unties = adapts_shared_weights(model)
-    if unties:
-        _untie(model)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*tie")
-        merged = model.merge_and_unload()
-    if unties:
-        for config in (merged.config, merged.config.get_text_config()):
-            config.tie_word_embeddings = False
-    return merged
+def adapter_modules(model: Any) -> set[nn.Module]:
+    """The modules that hold an adapter's own weights, as opposed to those of the base model."""
+    if not has_adapter(model):
+        return set()
+    from peft.tuners.tuners_utils import BaseTunerLayer
+
+    tuners: list[Any] = [each for each in model.modules() if isinstance(each, BaseTunerLayer)]
+    bases = {each for tuner in tuners for each in tuner.get_base_layer().modules()}
+    return {each for tuner in tuners for each in tuner.modules()} - bases
 
 
-def _shared_weights(model: Any) -> set[torch.Tensor]:
-    uses = Counter(weight for each in model.modules() for weight in each.parameters(recurse=False))
-    return {weight for weight, count in uses.items() if count > 1}
-
-
-def _untie(model: Any) -> None:
-    """Give each use of a shared weight a copy of its own."""
-    shared = _shared_weights(model)
-    for module in model.modules():
-        for name, weight in list(module.named_parameters(recurse=False)):
-            if weight in shared:
-                setattr(module, name, nn.Parameter(weight.detach().clone(), weight.requires_grad))
+def _linear_layers(model: Any) -> str | list[str]:
+    """LoRA's targets. Stacked experts and their router have no fast rule, so they are left out."""
+    if not any(weight.dim() == 3 for weight in model.parameters()):
+        return "all-linear"
+    head = model.get_output_embeddings()
+    layers = model.named_modules()
+    return [name for name, layer in layers if isinstance(layer, nn.Linear) and layer is not head]
 
 
 def _unmergeable() -> InputError:

@@ -7,6 +7,7 @@ import torch
 from selectivedp.models.adapters import has_adapter
 from selectivedp.models.recurrent import is_recurrent
 
+LARGE_MODEL = 1_000_000_000  # parameters
 _TOY_PARAMETERS = 10_000_000
 _GPT2_WEIGHT_SIZE = 0.1
 _ADAPTER_RATE_SCALE = 2.0
@@ -38,6 +39,11 @@ class ModelFacts(NamedTuple):
         elif pretrained:
             scale = _rate_scale(model)
         return cls(task, scale, pretrained, recurrent, adapted)
+
+
+def is_large(model: Any) -> bool:
+    """Whether a second copy of it, or Adam's moments for all of it, may not fit in memory."""
+    return not is_recurrent(model) and model.num_parameters() >= LARGE_MODEL
 
 
 def _rate_scale(model: Any) -> float:

@@ -2,51 +2,29 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import partial
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-import transformers
-from huggingface_hub import constants as hub_constants
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
-    PreTrainedTokenizerBase,
+    BitsAndBytesConfig,
 )
 
 from selectivedp.encoding import DEFAULT_MAX_LENGTH
 from selectivedp.engine.calls import fixed_rotary_length
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
+from selectivedp.models.adapter_folder import StoredAdapter
+from selectivedp.models.facts import is_large
+from selectivedp.models.precision import TRAINING_DTYPE
+from selectivedp.models.pretrained import from_pretrained, hub_keywords
 from selectivedp.models.recurrent import RecurrentLM, read_config
 
-TRAINING_DTYPE = torch.float32  # small updates vanish in half precision
-
-_HUB_KEYWORDS = {"revision", "token", "cache_dir", "subfolder", "local_files_only"}
-_HUB_KEYWORDS |= {"force_download", "proxies", "trust_remote_code"}
 _PUBLIC_TOKENIZER, _BYTES = "distilbert/distilgpt2", 256
-_FEWEST_TOKENS = 5
-_NO_TOKENIZER = "it holds no tokenizer; save one there"
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hide transformers' progress bars and load reports, which would bury our one-line errors."""
-    logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def load_model(
@@ -57,44 +35,82 @@ def load_model(
 ) -> tuple[Any, Any]:
     """A model, causal by default, and its tokenizer, each from a hub name, a folder or an object.
 
-    `options` go to the model's `from_pretrained`. Weights load in float32.
+    `options` go to the model's `from_pretrained`. Without a `dtype`, a large model loads in the
+    precision that it is stored in, and any other in float32. An adapter's folder gives that adapter
+    on its base model, which is loaded as it was for training.
     """
     loaded: Any = model
+    source = None
     if isinstance(model, torch.nn.Module):
         loaded = model if hasattr(model, "save_pretrained") else RecurrentLM(model)
     elif read_config(model):
         loaded = RecurrentLM.from_pretrained(model)
+    elif adapter := StoredAdapter.find(model):
+        base = _with_all_weights(auto_class, adapter.base, **adapter.base_options | options)
+        loaded = adapter.loaded_onto(base).eval()
+        source = adapter.folder if (adapter.folder / "tokenizer_config.json").exists() else None
     else:
         loaded = _with_all_weights(auto_class, model, **options)
     if tokenizer is None:
-        if not (source := loaded.config.name_or_path):
+        if not (source := source or loaded.config.name_or_path):
             raise InputError("this model object was not loaded by name, so pass tokenizer= too")
         tokenizer = from_pretrained(AutoTokenizer, source, "tokenizer", **hub_keywords(options))
     elif isinstance(tokenizer, str | os.PathLike):
         tokenizer = from_pretrained(AutoTokenizer, tokenizer, "tokenizer")
-    rows = len(loaded.get_input_embeddings().weight)
-    if len(tokenizer) > rows:
-        raise InputError(f"the tokenizer has {len(tokenizer)} tokens, but the model only {rows}")
+    _check_tokens_fit(tokenizer, len(loaded.get_input_embeddings().weight))
     return loaded, tokenizer
 
 
-def hub_keywords(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a model's loading options that its config and its tokenizer need too."""
-    return {name: value for name, value in options.items() if name in _HUB_KEYWORDS}
+def load_config(source: StrPath, options: Mapping[str, Any]) -> Any:
+    """The config of a model, or of an adapter's base model with the adapter's classes."""
+    adapter = StoredAdapter.find(source)
+    config = from_pretrained(
+        AutoConfig, adapter.base if adapter else source, "model", **hub_keywords(options)
+    )
+    if adapter and adapter.is_classifier:
+        config.architectures = [AutoModelForSequenceClassification.__name__]
+    return config
+
+
+def is_large_source(source: StrPath, auto_class: Any, options: Mapping[str, Any]) -> bool:
+    """Whether a model `is_large`, from its config alone."""
+    config, trusts = load_config(source, options), options.get("trust_remote_code", False)
+    safe = {"attn_implementation": None, "experts_implementation": None}
+    try:
+        with torch.device("meta"):
+            return is_large(auto_class.from_config(config, trust_remote_code=trusts, **safe))
+    except ValueError:  # loading it will say why
+        return False
 
 
 def _with_all_weights(auto_class: Any, source: StrPath, **options: Any) -> Any:
     """transformers draws missing weights at random. Only a classifier's head may be new."""
-    options |= {"dtype": TRAINING_DTYPE, "output_loading_info": True}
-    model, report = from_pretrained(auto_class, source, "model", **options)
+    if "dtype" not in options:
+        is_kept = is_large_source(source, auto_class, options)
+        options["dtype"] = "auto" if is_kept else TRAINING_DTYPE
+    if isinstance(quantisation := options.get("quantization_config"), Mapping):
+        options["quantization_config"] = BitsAndBytesConfig.from_dict(dict(quantisation))
+    model, report = from_pretrained(
+        auto_class, source, "model", **options | {"output_loading_info": True}
+    )
     needed = f"{model.base_model_prefix}." * (auto_class is AutoModelForSequenceClassification)
     missing = [key for key in report["missing_keys"] if key.startswith(needed)]
-    if missing := [key for key in missing if "pooler" not in key]:
+    if lacking := [key for key in missing if "pooler" not in key]:
         raise InputError(
-            f"cannot load a model from {source}: its weights lack {len(missing)} of those that "
-            f"config.json describes, such as {min(missing)}"
+            f"cannot load a model from {source}: its weights lack {len(lacking)} of those that "
+            f"config.json describes, such as {min(lacking)}"
         )
+    model.drawn_weights = missing  # an adapter must store them, since its base has none
     return model
+
+
+def _check_tokens_fit(tokenizer: Any, rows: int) -> None:
+    """Text never becomes a special token, so a spare one is harmless; Gemma 3 1B has one."""
+    ends = {tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id}
+    added = tokenizer.added_tokens_decoder
+    spare = {index for index, token in added.items() if token.special} - ends
+    if not spare.issuperset(range(rows, len(tokenizer))):
+        raise InputError(f"the tokenizer has {len(tokenizer)} tokens, but the model only {rows}")
 
 
 def public_tokenizer(size: int) -> Any:
@@ -118,53 +134,3 @@ def max_length_of(model: Any, chosen: int | None = None) -> int:
     if chosen and limit and chosen > limit:
         raise InputError(f"max_length is {chosen}, but the model reads at most {limit} tokens")
     return chosen or min(DEFAULT_MAX_LENGTH, limit or DEFAULT_MAX_LENGTH)
-
-
-def from_pretrained(auto_class: Any, source: StrPath, what: str, **options: Any) -> Any:
-    """Load from a folder or the hub. A cached copy is used as it is, and needs no network."""
-    name = os.fspath(source)
-    # Even for a cached model, the hub would get telemetry or a request to convert its weights.
-    hub_constants.HF_HUB_DISABLE_TELEMETRY = True
-    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-    try:
-        with quiet_transformers():
-            safe: dict[str, Any] = {"trust_remote_code": False}
-            cached: dict[str, Any] = {"local_files_only": True}
-            if auto_class not in (AutoTokenizer, AutoConfig):
-                cached["adapter_kwargs"] = dict(cached)  # the search for one has its own flag
-                # A config may name kernels on the hub, which would be fetched and run.
-                safe |= {"attn_implementation": None, "experts_implementation": None}
-            load = partial(auto_class.from_pretrained, name, **safe | options)
-            with suppress(Exception):
-                return _checked(load(**cached))
-            return _checked(load())
-    except Exception as error:  # the hub client and each weight format raise their own kinds
-        reason = _reason(error, name, auto_class)
-        raise InputError(f"cannot load a {what} from {name}: {reason}") from error
-
-
-def _reason(error: Exception, name: str, auto_class: Any) -> str:
-    said = str(error).strip().partition("\n")[0]
-    if Path(name).is_file():
-        return "it is a file; name the model's folder"
-    if not Path(name).exists():
-        is_path = name.startswith((".", "~", os.sep)) or name.count("/") > 1
-        if is_path or isinstance(error, OSError):
-            return "no such folder" + f", and from the hub: {said}" * (not is_path)
-    if isinstance(error, json.JSONDecodeError):
-        return f"one of its JSON files is damaged ({said})"
-    known = {
-        "Unrecognized configuration": f"{auto_class.__name__} does not take this kind of model",
-        "ignore_mismatched_sizes": "its weights have other sizes than config.json gives",
-        "backend tokenizer": _NO_TOKENIZER,
-    }
-    return next((reason for sign, reason in known.items() if sign in str(error)), said)
-
-
-def _checked(loaded: Any) -> Any:
-    """Given a config and no vocabulary, transformers makes up a tokenizer of special tokens."""
-    if isinstance(loaded, PreTrainedTokenizerBase):
-        special = sum(token.special for token in loaded.added_tokens_decoder.values())
-        if len(loaded) - special < _FEWEST_TOKENS:
-            raise InputError(_NO_TOKENIZER)
-    return loaded

@@ -7,6 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from selectivedp.engine.frozen import quantised_bits
+from selectivedp.engine.sharded import is_sharded
+from selectivedp.models.sharding import own_part, sharded_copy
+
 
 def embedding_weights(model: Any) -> set[Tensor]:
     """Those of the input, position and output embeddings."""
@@ -29,7 +33,8 @@ def trainable_weights(model: Any, embeddings: bool = True) -> dict[str, Tensor]:
 def first_non_finite(weights: Mapping[str, Tensor]) -> str | None:
     """The name of a weight that holds a NaN or an infinity, if one does."""
     for name, weight in weights.items():
-        if weight.numel() and not all(end.isfinite() for end in weight.detach().aminmax()):
+        values = own_part(weight).data
+        if values.numel() and not all(end.isfinite() for end in values.aminmax()):
             return name
     return None
 
@@ -37,7 +42,12 @@ def first_non_finite(weights: Mapping[str, Tensor]) -> str | None:
 def sharing_copy(model: Any, own: Iterable[Tensor]) -> Any:
     """A copy of a model that has its `own` weights copied, and shares all the others."""
     copied = set(own)
-    model = copy.deepcopy(model, {id(p): p for p in model.parameters() if p not in copied})
+    if is_sharded(model):
+        return sharded_copy(model, copied)
+    shared: list[Any] = [weight for weight in model.parameters() if weight not in copied]
+    for layer in filter(quantised_bits, model.modules()):  # it keeps its weight's scales
+        shared += filter(None, (getattr(layer, name, None) for name in ("quant_state", "state")))
+    model = copy.deepcopy(model, {id(each): each for each in shared})
     for layer in model.modules():
         if isinstance(layer, torch.nn.RNNBase) and layer.weight_hh_l0.requires_grad:
             layer.flatten_parameters()  # cuDNN wants them in one block

@@ -27,6 +27,7 @@ from selectivedp.options.fields import (
 Task = Literal["causal", "chat", "classification", "seq2seq"]
 FirstPhase = Literal["cross-fitted", "screened", "light-noise", "plain", "subset"]
 Replacement = Literal["auto", "fills", "fakes", "masks"]
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 OptimizerName = Literal["adamw", "adafactor", "adagrad", "rmsprop", "sgd"]
 
 _PER_PHASE = "Give it once for all phases, or once for each."
@@ -160,7 +161,14 @@ class ScheduleOptions(Group):
 class ModelOptions(Group):
     """How the model is made or loaded, and its adapter."""
 
-    lora_rank: Count | None = option(None, "Train a LoRA adapter on every linear layer.")
+    lora_rank: Count | None = option(
+        None, "Train a LoRA adapter on every linear layer; 16 for a large or quantised model."
+    )
+    full_finetuning: Switch = option(False, "Train every weight, even of a large model.")
+    dtype: Dtype | None = option(None, "Of frozen weights; by default as they are stored.")
+    load_in_4bit: Switch = option(False, "Quantise frozen weights to 4 bits, with bitsandbytes.")
+    load_in_8bit: Switch = option(False, "Quantise frozen weights to 8 bits, with bitsandbytes.")
+    fsdp: Switch = option(False, "Shard the weights over the processes of torchrun.")
     peft_config: Any = option(None, "An adapter to train, such as a LoraConfig.", flag=None)
     model_init_kwargs: Keywords | None = option(None, "For from_pretrained.", flag=None)
     hidden_size: Count | None = option(None, "Of a new lstm or gru; 256.")
@@ -172,6 +180,10 @@ class ModelOptions(Group):
         super().__post_init__()
         if self.lora_rank is not None and self.peft_config is not None:
             raise InputError("give either lora_rank or peft_config, not both")
+        if self.full_finetuning and self.adds_adapter:
+            raise InputError("full_finetuning goes with no lora_rank or peft_config")
+        if self.load_in_4bit and self.load_in_8bit:
+            raise InputError("give either load_in_4bit or load_in_8bit, not both")
 
     @property
     def adds_adapter(self) -> bool:
@@ -195,5 +207,6 @@ class RuntimeOptions(Group):
     eval_steps: Count | None = option(None, "Steps between scores on unseen data.")
     bf16: Switch | None = option(None, "Mixed precision. By default on where it is fast.")
     gradient_checkpointing: Switch = option(False, "Compute blocks twice, to save memory.")
+    merge_adapter: Switch = option(True, "Beside an adapter, write the model with it merged.")
     use_cpu: Switch = option(False, "Train on the CPU even if there is a GPU.")
     progress: Switch = option(True, "Show progress and held-out quality.")

@@ -47,7 +47,7 @@ _BATCHES = (
 )
 _SELECTS = "it would choose a model by figures from private data, which the guarantee cannot cover"
 _PACKS = "each privacy unit is clipped alone, so texts cannot share a sequence"
-_SHARDS = "each process holds the whole model"
+_SHARDS = "fsdp alone shards the model, and chooses how"
 _TOKENISES = "secrets are found in the text, before the trainer tokenises it"
 _REASONS = {
     "per_device_train_batch_size": _BATCHES,
@@ -59,7 +59,7 @@ _REASONS = {
     "packing": _PACKS,
     "eval_packing": _PACKS,
     "padding_free": _PACKS,
-    "fsdp": _SHARDS,
+    "fsdp_config": _SHARDS,
     "deepspeed": _SHARDS,
     "fp16": "its loss scaling would depend on private gradients; use bf16",
     "full_determinism": "noise and private batches never come from a seed",
@@ -144,6 +144,9 @@ def _as_options(settings: dict[str, Any], args: Any) -> dict[str, Any]:
         options["lr_scheduler_type"] = args.lr_scheduler_type.value
     if settings.pop("disable_tqdm", False):
         options["progress"] = False
+    if settings.pop("fsdp", False):
+        options["fsdp"] = True
+        settings.pop("fsdp_config", None)  # transformers fills it in
     if settings.pop("assistant_only_loss", False):
         options["task"] = "chat"
     if settings.pop("trust_remote_code", False):

@@ -1,10 +1,15 @@
 """What a trainer returns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from selectivedp.attacks import Audit
+from selectivedp.engine.sharded import is_sharded
 from selectivedp.files import StrPath
+from selectivedp.models import plain_model
+from selectivedp.models.facts import is_large
+from selectivedp.models.precision import is_quantised
 from selectivedp.progress import duration
 from selectivedp.report import PrivacyReport, wording
 from selectivedp.trainers.saving import save
@@ -13,13 +18,27 @@ from selectivedp.training.evaluation import quality_text
 
 @dataclass(frozen=True)
 class TrainResult:
-    """A plain transformers model, its guarantee, and held-out figures if there was unseen data."""
+    """A trained model, its guarantee, and held-out figures if there was unseen data.
 
-    model: Any
+    `trained` has any adapter still apart. `merge_adapter` is the trainer's option.
+    """
+
+    trained: Any
     tokenizer: Any
     privacy: PrivacyReport
     metrics: dict[str, float]
     audit: Audit | None = None
+    merge_adapter: bool = True
+
+    @cached_property
+    def model(self) -> Any:
+        """A plain transformers model. With an adapter it is a merged copy, made on first use.
+
+        A large or quantised model is never copied, so it stays within peft's wrapper.
+        """
+        model = self.trained
+        is_kept_apart = is_large(model) or is_quantised(model) or is_sharded(model)
+        return model if is_kept_apart or not self.merge_adapter else plain_model(model)
 
     @property
     def lost_steps(self) -> int:
@@ -28,7 +47,7 @@ class TrainResult:
 
     def save(self, folder: StrPath) -> None:
         """Write the model's folder, over any files of the same names."""
-        save(folder, self.model, self.tokenizer, self.privacy, self.audit)
+        save(folder, self.trained, self.tokenizer, self.privacy, self.audit, self.merge_adapter)
 
     def __str__(self) -> str:
         lines = []

@@ -1,5 +1,6 @@
 """Writing a trained model's folder."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -7,31 +8,59 @@ from selectivedp.accounting import Guarantee
 from selectivedp.attacks import Audit
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, atomic_files
-from selectivedp.models import model_ledger, plain_model, save_model
+from selectivedp.models import adapter_folder, has_adapter, model_ledger, save_model
+from selectivedp.models.merging import merged_dtype
+from selectivedp.models.saving import save_adapter
 from selectivedp.report import PrivacyReport
 from selectivedp.report.html import write_report
 
+logger = logging.getLogger(__name__)
+
+_MERGED_FILES = ("config.json", "model.safetensors*", "model-*.safetensors")
+
 
 def save(
-    folder: StrPath, model: Any, tokenizer: Any, guarantee: Guarantee, audit: Audit | None = None
+    folder: StrPath,
+    model: Any,
+    tokenizer: Any,
+    guarantee: Guarantee,
+    audit: Audit | None = None,
+    merge_adapter: bool = True,
 ) -> None:
     """Write a plain transformers folder, with privacy.json, a model card and report.html.
 
-    Nothing arrives unless the model, loaded again, gives the trained one's outputs. The weights
-    arrive last, so they never stand beside an older ledger.
+    An adapter goes in `adapter/`, with a privacy.json and a model card of its own. Nothing arrives
+    unless what was written, loaded again, gives the trained model's outputs. The weights arrive
+    last, so they never stand beside an older ledger.
 
     Args:
-        folder: Files of the same names in it are replaced.
-        model: Its ledger must be the guarantee's. An adapter is merged.
+        folder: An earlier model in it is replaced.
+        model: Its ledger must be the guarantee's.
         tokenizer: The model's.
         guarantee: What `fit` returned for the model.
         audit: What `audit` returned for it, if that was run.
+        merge_adapter: Whether to write the merged model too, if that is exact enough.
     """
     if model_ledger(model).entries != guarantee.phases:
         raise InputError("the model has been trained since, so this report does not hold for it")
     folder, privacy = Path(folder), PrivacyReport.of(guarantee)
+    wants_whole = merge_adapter or not has_adapter(model)
+    dtype = merged_dtype(model) if wants_whole else None
     with atomic_files(folder) as draft:
-        save_model(plain_model(model), tokenizer, draft)
+        if has_adapter(model):
+            save_adapter(model, tokenizer, draft / adapter_folder.FOLDER)
+            privacy.save(draft / adapter_folder.FOLDER)
+        if dtype is not None:
+            save_model(model, tokenizer, draft, dtype)
         privacy.save(draft)
         write_report(draft, privacy, audit)
         (folder / "audit.json").unlink(missing_ok=True)  # it would be of older weights
+        older = [path for pattern in _MERGED_FILES for path in folder.glob(pattern)]
+        older = [path for path in older if not (draft / path.name).exists()]
+    for path in older:  # which a loader might take for the new model
+        path.unlink()
+    if wants_whole and dtype is None:
+        logger.warning(
+            "Only the adapter was saved: merging it would round its changes away. "
+            f"Load {folder / adapter_folder.FOLDER} with peft."
+        )

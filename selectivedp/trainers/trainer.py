@@ -197,7 +197,13 @@ class JFTTrainer:
             prepared = earlier.prepared if earlier and claim.resumed else prepare(job, claim)
             fitted = self._fit(claim, prepared, settings)
             privacy = PrivacyReport.of(fitted.guarantee)
-            self._result = TrainResult(fitted.model, fitted.tokenizer, privacy, fitted.metrics)
+            self._result = TrainResult(
+                fitted.trained,
+                fitted.tokenizer,
+                privacy,
+                fitted.metrics,
+                merge_adapter=self.options.runtime.merge_adapter,
+            )
             if self._output is not None:
                 self.save_model()
             if fitted.canaries:

@@ -23,11 +23,11 @@ def audit(job: Job, fitted: Fitted) -> Audit:
             "no canaries were planted; train with the option audit, or use audit_model"
         )
     result = audit_model(
-        job.model,
+        fitted.trained,
         fitted.tokenizer,
         members=list(chain.from_iterable(job.corpus.train)),
         non_members=list(chain.from_iterable(job.corpus.unseen)),
-        reference=fitted.reference.to(job.model.device),
+        reference=fitted.reference.to(fitted.trained.device),
         canaries=fitted.canaries,
         privacy=fitted.guarantee,
         detector=job.detector,

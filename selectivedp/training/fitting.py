@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from torch import Tensor
@@ -11,6 +11,7 @@ from selectivedp.accounting import Guarantee
 from selectivedp.attacks import Canary
 from selectivedp.errors import InputError, SelectiveDPError
 from selectivedp.models import model_ledger, plain_model, trainable_weights
+from selectivedp.models.snapshots import after_training
 from selectivedp.models.weights import first_non_finite
 from selectivedp.options import Options
 from selectivedp.processes import Processes
@@ -29,17 +30,22 @@ from selectivedp.views import Given
 
 @dataclass(frozen=True, repr=False)
 class Fitted:
-    """A trained model, plain and with any adapter merged, and what holds for it.
+    """A `trained` model, with any adapter still apart, and what holds for it.
 
     `canaries` were planted for the audit, and `reference` is then the model before training.
     """
 
-    model: Any
+    trained: Any
     tokenizer: Any
     guarantee: Guarantee
     metrics: dict[str, float]
     canaries: list[Canary]
     reference: Any
+
+    @cached_property
+    def model(self) -> Any:
+        """The plain model. With an adapter that is a merged copy, which is made on first use."""
+        return plain_model(self.trained)
 
 
 def fit(
@@ -89,7 +95,7 @@ def fit(
         loop.evaluate = partial(score, job, unseen, partial(progress_bar, show=False))
         loop.first_metrics = prepared.metrics
     loop.run()
-    _check_finite(trainable_weights(model))
+    _check_finite(trainable_weights(model), job.processes)
 
     metrics = {f"{name}_before": value for name, value in prepared.metrics.items()}
     metrics |= {f"{name}_after": value for name, value in loop.metrics.items()}
@@ -103,7 +109,8 @@ def fit(
         lost_steps=plan.steps - loop.checkpoints.steps,
     )
     tokenizer, canaries = job.encoder.tokenizer, prepared.canaries
-    return Fitted(plain_model(model), tokenizer, guarantee, metrics, canaries, prepared.reference)
+    trained = after_training(model, job.processes)
+    return Fitted(trained, tokenizer, guarantee, metrics, canaries, prepared.reference)
 
 
 def fit_phase(
@@ -157,12 +164,12 @@ def fit_phase(
         processes=processes,
     )
     loop.run()
-    _check_finite(trained)
+    _check_finite(trained, processes)
     return plan.steps - loop.checkpoints.steps
 
 
-def _check_finite(weights: Mapping[str, Tensor]) -> None:
-    if broken := first_non_finite(weights):
+def _check_finite(weights: Mapping[str, Tensor], processes: Processes) -> None:
+    if broken := next(filter(None, processes.gather(first_non_finite(weights))), None):
         raise SelectiveDPError(
             f"training diverged: the weight {broken} is no longer a finite number, so no model "
             "was saved; lower the learning rate"

@@ -24,15 +24,17 @@ from selectivedp.models import (
     place,
     trainable_weights,
 )
-from selectivedp.models.placement import enable_checkpointing
+from selectivedp.models.placement import check_placeable, enable_checkpointing
 from selectivedp.models.saving import check_savable, stop_at
 from selectivedp.models.weights import first_non_finite
 from selectivedp.options import Options
 from selectivedp.processes import Processes
 from selectivedp.progress import Progress, progress_bar
-from selectivedp.recipes import recipe_for
+from selectivedp.recipes import BatchLoss, recipe_for
 from selectivedp.records import Columns, Source, spans_detector
 from selectivedp.training.corpus import Corpus, check_same_everywhere, load_corpus
+from selectivedp.training.migration import options_as_begun
+from selectivedp.training.model_choices import adapter_for, asks_for_cpu
 from selectivedp.training.planning import Plan, make_plan
 from selectivedp.training.run_folder import fingerprint
 from selectivedp.training.tasks import KINDS, Model, columns_for, load_task, settled, task_of
@@ -120,7 +122,7 @@ class Job:
             "the number of units": len(self.corpus.train),
             "detector": self.detector_name,
             "peft_config": _digest(self.adapter) if self.options.model.peft_config else None,
-            "the starting model": fingerprint(self.model),
+            "the starting model": self.processes.gather(fingerprint(self.model))[0],
         }
 
     def notify(self, *notices: str | None) -> None:
@@ -150,6 +152,7 @@ def load_job(
         ['dpsgd']
     """
     options, processes = options or Options(), Processes.join()
+    options = options_as_begun(options, model)
     recipe_for(options.privacy)
     task = task_of(model, options)
     if options.privacy.audit and task not in ("causal", "chat"):
@@ -167,12 +170,12 @@ def load_job(
         random_state = torch.get_rng_state()
     task, encoder = settled(task, encoder, corpus.sources.values(), options)
     adapters.check_mergeable(loaded)
+    check_placeable(loaded, processes, options.model.fsdp)
     if broken := first_non_finite(dict(loaded.named_parameters())):
         raise InputError(f"the model's weight {broken} holds a value that is not a finite number")
-    wanted = options.model
-    adapter = adapters.adapter_config(
-        loaded, wanted.peft_config, wanted.lora_rank, KINDS[task].peft_task
-    )
+    if not trainable_weights(loaded) and adapters.has_adapter(loaded):
+        raise InputError("this adapter is frozen; load it with is_trainable=True")
+    adapter = adapter_for(loaded, options.model, KINDS[task].peft_task)
     facts = ModelFacts.of(loaded, task, gets_adapter=adapter is not None)
 
     job = Job(
@@ -187,10 +190,14 @@ def load_job(
         random_state=random_state,
         load_detector=cache(partial(get_detector, options.data.detector_spec)),
     )
-    job.plan()  # to refuse options that cannot be met
+    plan = job.plan()  # to refuse options that cannot be met
+    if options.model.fsdp and any(isinstance(each.loss, BatchLoss) for each in plan.phases):
+        raise InputError("fsdp cannot be used with a loss that calls the model itself")
     notices = [encoder.check(records, name) for name, records in corpus.sources.items()]
     if job.redacts or options.privacy.audit or options.data.detector:
         job.load_detector()
+    if adapter is not None and not options.model.adds_adapter:
+        notices.append(f"This model is large or quantised, so it gets LoRA of rank {adapter.r}.")
     if corpus.left_out:
         notices.append(f"{corpus.left_out} units are in the labelled sample, and left out.")
     job.notify(*notices)
@@ -213,12 +220,13 @@ def readied(job: Job) -> Job:
             weight.requires_grad_()
     if isinstance(job.encoder, Encoder):
         stop_at(model, job.encoder.stop_tokens())
-    place(model, job.processes, options.runtime.use_cpu)
+    check_savable(model, job.encoder.tokenizer)
+    on_cpu = options.runtime.use_cpu or asks_for_cpu(options.model)
+    place(model, job.processes, on_cpu, options.model.fsdp)
 
     ready = replace(job, model=model, is_ready=True)
     if slow := ready.engine().slow_parameters:
         job.notify(f"No fast rule covers {slow[0]}, so units are clipped one at a time.")
-    check_savable(model, job.encoder.tokenizer)
     return ready
 
 

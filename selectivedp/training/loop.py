@@ -52,7 +52,7 @@ class Loop:
     metrics: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._interrupts = Interrupts(self.checkpoints.save)
+        self._interrupts = Interrupts(self.checkpoints.save_alone)
         phases = self.plan.phases
         self._entries = [len(entries_of(phases[:index])) for index in range(len(phases))]
         self._learning_rate = 0.0
@@ -108,7 +108,7 @@ class Loop:
             gradient = stepper.gradient(step)
         except BaseException:  # the weights are whole, so only this step need be lost
             with self._interrupts.held(), suppress(OSError):
-                self.checkpoints.save()
+                self.checkpoints.save_alone()
             raise
         with self._interrupts.held():
             stepper.update(gradient, step)
@@ -191,7 +191,7 @@ def new_loop(
     leads, runtime = processes.leads, options.runtime
     folder = claim.folder if leads else None
     store = LedgerStore(model, plan.earlier, plan.mechanisms, claim.resumed, folder)
-    checkpoints = Checkpoints(weights, start, claim.checkpoint, runtime.save_steps, leads)
+    checkpoints = Checkpoints(weights, start, claim.checkpoint, runtime.save_steps, processes)
     if claim.resumed:
         checkpoints.restore()
     if checkpoints.steps > sum(map(store.reserved, range(len(plan.mechanisms)))):

@@ -10,7 +10,8 @@ from selectivedp.accounting import Guarantee, Ledger, RunColumns
 from selectivedp.attacks import Canary, plant_canaries
 from selectivedp.detect.registry import get_policy
 from selectivedp.engine import Entropy
-from selectivedp.models import cpu_copy, trainable_weights
+from selectivedp.models import trainable_weights
+from selectivedp.models.snapshots import before_training
 from selectivedp.progress import Progress
 from selectivedp.records import Unit
 from selectivedp.training.checkpoint import finished_stages, starting_weights
@@ -84,7 +85,7 @@ def prepare(job: Job, claim: Claim) -> Prepared:
         start=starting_weights(mixed),
         misses=misses,
         canaries=canaries,
-        reference=cpu_copy(job.model) if canaries else None,
+        reference=before_training(job.model, job.processes) if canaries else None,
         unseen=unseen,
         metrics=score(job, unseen, job.progress) if unseen else {},
     )

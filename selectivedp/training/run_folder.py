@@ -18,6 +18,7 @@ from selectivedp.attacks.canaries import LAYOUT
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath, locked, require_unused
 from selectivedp.models import model_ledger
+from selectivedp.models.sharding import own_part
 from selectivedp.options import Options
 from selectivedp.processes import Processes
 from selectivedp.training.ledger_store import read_ledger
@@ -53,6 +54,14 @@ class Claim:
 def is_finished(folder: Path) -> bool:
     """Whether a run has saved its model here and ended."""
     return (folder / FILE_NAME).exists() and not (folder / UNFINISHED).is_dir()
+
+
+def unfinished_version(output: StrPath | None) -> int | None:
+    """The version of the `run.json` that an unfinished run has left here, if one has."""
+    path = Path(output or "", UNFINISHED, _SETTINGS).expanduser()
+    if output is None or not path.exists():
+        return None
+    return FORMAT_VERSION if "canary_layout" in read_json(path, FORMAT_VERSION, oldest=1) else 1
 
 
 def check_output(output: StrPath) -> Path:
@@ -134,7 +143,8 @@ def fingerprint(model: Any) -> str:
     for name, parameter in model.named_parameters():
         digest.update(f"{name} {tuple(parameter.shape)} {parameter.requires_grad}".encode())
         if not parameter.requires_grad:
-            digest.update(parameter.flatten()[:256].to("cpu", torch.float32).numpy().tobytes())
+            first = own_part(parameter).data.flatten()[:256]
+            digest.update(first.to("cpu", torch.float32).numpy().tobytes())
     return digest.hexdigest()[:16]
 
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from selectivedp.engine import Entropy, Privacy
+from selectivedp.models.sharding import own_gradient, own_part
 from selectivedp.options import Options
 from selectivedp.processes import Processes
 from selectivedp.recipes import Trainee
@@ -62,7 +63,8 @@ class Stepper:
         trainee = Trainee(model, weights, processes, bf16, self._entropy, release_noise)
         self._source = phase.loss.gradients(batches, trainee)
         self._curve = rate_curve(options.schedule, phase.mechanism.steps)
-        self.optimizer = new_optimizer(weights.values(), phase.learning_rate, options.schedule)
+        self._own_parts = list(map(own_part, weights.values()))
+        self.optimizer = new_optimizer(self._own_parts, phase.learning_rate, options.schedule)
 
     def remaining(self) -> Iterator[Due]:
         """The steps that are not in the ledger yet."""
@@ -86,14 +88,14 @@ class Stepper:
         return self._source(self._draw(), step, self.phase.batch_size, self._privacy)
 
     def update(self, gradient: dict[str, Tensor], step: int) -> None:
-        for name, weight in self._weights.items():
-            weight.grad = gradient.pop(name)
+        for (name, weight), part in zip(self._weights.items(), self._own_parts, strict=True):
+            part.grad = own_gradient(gradient.pop(name), weight)
         for group in self.optimizer.param_groups:
             group["lr"] = self.learning_rate(step)
         try:
             self.optimizer.step()
             # Fused Adam does not say so, and another phase's engine may hold casts of them.
-            torch.autograd.graph.increment_version(list(self._weights.values()))
+            torch.autograd.graph.increment_version(self._own_parts)
         finally:
             self.optimizer.zero_grad()
 

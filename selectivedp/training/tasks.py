@@ -1,6 +1,5 @@
 """What a model is trained to do: its columns, how it loads, and how its records are encoded."""
 
-import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +8,6 @@ from unicodedata import normalize
 
 import torch
 from transformers import (
-    AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
@@ -30,16 +28,14 @@ from selectivedp.models import (
     public_tokenizer,
     read_config,
 )
-from selectivedp.models.loading import hub_keywords
-from selectivedp.options import DataOptions, ModelOptions, Options
+from selectivedp.models.loading import load_config
+from selectivedp.options import DataOptions, Options
 from selectivedp.records import Columns, Record
-
-logger = logging.getLogger(__name__)
+from selectivedp.training.model_choices import loading_options
 
 MAX_CLASSES = 1000
 _VOCABULARY = 8192
 _NEED_EVERY_TOKEN = ("crt", "selective-dpsgd")
-_NOT_QUANTISED = "a quantised model cannot be trained, since weights are held in float32"
 
 Model = StrPath | torch.nn.Module
 
@@ -113,7 +109,9 @@ def load_task(
     task: str, model: Model, tokenizer: Any, records: Iterable[Record], options: Options
 ) -> tuple[Any, BaseEncoder]:
     """The model, with any new weights drawn from torch's generator, and its records' encoder."""
-    sizes, loading = options.model.recurrent_sizes, _loading_options(model, options.model)
+    by_name = None if isinstance(model, torch.nn.Module) or is_recurrent_source(model) else model
+    loading = loading_options(by_name, KINDS[task].auto_class, options)
+    sizes = options.model.recurrent_sizes
     if isinstance(model, str) and model in CELLS:
         model, tokenizer = _new_recurrent(model, tokenizer, sizes)
     elif sizes:
@@ -122,8 +120,6 @@ def load_task(
     if labels:
         loading |= _new_head(model, labels, loading)
     loaded, tokenizer = load_model(model, tokenizer, KINDS[task].auto_class, **loading)
-    if getattr(loaded, "is_quantized", False):
-        raise InputError(_NOT_QUANTISED)
     length = max_length_of(loaded, options.data.max_length)
 
     if task == "classification":
@@ -170,34 +166,13 @@ def _are_chats(records: Iterable[Record], has_template: bool) -> bool:
     return has_reply
 
 
-def _loading_options(model: Model, options: ModelOptions) -> dict[str, Any]:
-    """`model_init_kwargs`, less those that training decides."""
-    loading = dict(options.model_init_kwargs or {})
-    if loading and (isinstance(model, torch.nn.Module) or is_recurrent_source(model)):
-        raise InputError("model_init_kwargs apply only to a transformer that is loaded by name")
-    if loading.pop("quantization_config", None) is not None:
-        raise InputError(_NOT_QUANTISED)
-    if loading.pop("device_map", None) not in (None, "auto"):
-        raise InputError(
-            "device_map is refused: the whole model goes on one device, which is a GPU unless "
-            "use_cpu is set"
-        )
-    for name in ("dtype", "torch_dtype"):
-        if str(loading.pop(name, None)).endswith("float16"):
-            logger.warning(
-                "Weights are trained and saved in float32, since small updates vanish in half "
-                "precision. Matrix products run in bfloat16 where that is fast."
-            )
-    return loading
-
-
 def is_recurrent_source(model: StrPath) -> bool:
     """Whether it names a new recurrent model, or a saved one's folder."""
     return model in CELLS or read_config(model) is not None
 
 
 def _task_of_source(model: StrPath, loading: Mapping[str, Any]) -> str:
-    config = from_pretrained(AutoConfig, model, "model", **hub_keywords(loading))
+    config = load_config(model, loading)
     task = _made_for(config, "".join(config.architectures or []))
     reads_both_ways = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
     if task == "causal" and reads_both_ways and not getattr(config, "is_decoder", False):
@@ -241,7 +216,7 @@ def _new_head(model: Model, labels: list[str], loading: Mapping[str, Any]) -> di
     """How to load a model that has no classifier yet."""
     if isinstance(model, torch.nn.Module):
         return {}
-    config = from_pretrained(AutoConfig, model, "model", **hub_keywords(loading))
+    config = load_config(model, loading)
     if _made_for(config, "".join(config.architectures or [])) == "classification":
         return {}
     if len(labels) < 2:

@@ -12,7 +12,10 @@ from typing import Any
 
 import torch
 
+from selectivedp.engine.sharded import is_sharded
 from selectivedp.models import ModelFacts, adapters, sharing_copy, trainable_weights
+from selectivedp.models.facts import is_large
+from selectivedp.models.merging import is_plain
 from selectivedp.recipes import CrossEntropy
 from selectivedp.recipes.cross_fitting import Taught
 from selectivedp.training.checkpoint import starting_weights
@@ -23,7 +26,6 @@ from selectivedp.training.run_folder import Claim, claimed
 from selectivedp.training.tasks import KINDS
 from selectivedp.views import Batches, Reach
 
-LARGE_MODEL = 1_000_000_000  # parameters, from which teachers are adapters even if the model is not
 _ADAPTER_RANK = 32
 
 
@@ -61,10 +63,11 @@ def _untrained(job: Job, phase: PlannedPhase) -> tuple[list[Any], PlannedPhase]:
     """Two teachers, and the phase with a learning rate that suits them.
 
     Each has its own copy of only what the phase trains, so an adapter's teachers are adapters.
+    So are those of a large model that is trained in full on one device.
     """
     model, facts = job.model, job.facts
     trained = trainable_weights(model, phase.train_embeddings).values()
-    if facts.adapted or facts.recurrent or model.num_parameters() < LARGE_MODEL:
+    if not (is_large(model) and is_plain(model)) or is_sharded(model):
         return [sharing_copy(model, trained) for _ in range(2)], phase
 
     base = sharing_copy(model, model.parameters())  # the model's own weights will change

@@ -1,5 +1,7 @@
 """Each stock family and task is exact and on the fast path, with LoRA and with checkpointing."""
 
+import copy
+
 import oracle
 import peft
 import pytest
@@ -9,6 +11,7 @@ import torch
 from selectivedp.engine import Engine, Privacy, clipped_gradient_sum
 from selectivedp.errors import InputError, SelectiveDPError, UnsupportedModelError
 from selectivedp.models import max_length_of
+from selectivedp.models.adapters import adapter_config, with_adapter
 
 SHAPES = [[9], [4, 14, 3], [6], [7, 7], [3], [30], [5], [5], [5], [5], [5]]
 CASES = [
@@ -72,6 +75,34 @@ def test_a_checkpointed_block_runs_again_without_dropout(checkpointing, runs):
     block.fc1.register_forward_hook(lambda *_: modes.append(block.training))
     engine.gradient(units_for("bart", "seq2seq")[:1], 1.0, Privacy(1.0, 0.0))
     assert modes == [False] * runs
+
+
+EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+LLAMA_3 = {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8.0, "low_freq_factor": 1.0}
+LLAMA_3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 16}
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("gemma2", {"head_dim": 8, "sliding_window": 8}),
+        ("gemma3_text", {"head_dim": 8, "sliding_window": 8}),
+        ("llama", {"rope_parameters": LLAMA_3}),
+        ("phi3", {}),  # Phi 4's architecture
+        ("qwen3_moe", EXPERTS | {"head_dim": 8}),
+        ("mixtral", {"num_local_experts": 4}),
+    ],
+)
+def test_recent_families_in_bfloat16_take_the_fast_path_with_the_default_lora(family, options):
+    model, units = tiny.stock(family, **options).bfloat16(), units_for(family, "causal")
+    config = adapter_config(model, None, 2, "CAUSAL_LM")
+    config.init_lora_weights = False
+    model = with_adapter(model, config).eval()
+    expected = oracle.clipped_sum(copy.deepcopy(model).float(), units, 0.01)
+    for bf16, tolerance in ((False, 1e-4), (True, 0.2)):
+        engine = Engine(model, bf16=bf16)
+        assert not engine.slow_parameters
+        oracle.assert_close(engine.gradient(units, 1.0, Privacy(0.01, 0.0)), expected, tolerance)
 
 
 def test_barts_output_layer_is_fused_with_the_constant_that_it_adds():

@@ -11,6 +11,7 @@ import tiny
 import torch
 from scipy import stats
 from training import two_processes
+from transformers import AutoModelForCausalLM
 
 from selectivedp import PrivacyReport
 from selectivedp.simulate import support_chats
@@ -71,3 +72,24 @@ def test_a_method_from_outside_is_stopped_by_a_signal_to_one_and_resumed_on_both
     report = PrivacyReport.load(run[0] / "own")
     assert [phase.name for phase in report.phases] == ["warm-up", "smoothed"]
     assert (report.lost_steps, round(report.epsilon.detected, 1)) == (0, 3.0)
+
+
+def test_a_sharded_model_gives_the_same_clipped_sum_however_the_units_fall(run):
+    expected = oracle.clipped_sum(tiny.gpt2().double(), two_processes.UNITS, 0.5)
+    for seen in run[1:]:
+        oracle.assert_close(seen["sharded"]["sum"], expected, 1e-9)
+        oracle.assert_close(seen["sharded"]["of one"], expected, 1e-9)
+
+
+@pytest.mark.parametrize("kind", two_processes.SHARDED)
+def test_a_sharded_run_resumes_and_ends_where_one_process_does(run, kind):
+    folder, first, second = run
+    logits, _, metrics = two_processes.train_llama(kind)
+    saved = AutoModelForCausalLM.from_pretrained(folder / kind)
+    for found in (first["sharded"][kind][0], saved(torch.tensor([[3, 9, 700]])).logits):
+        torch.testing.assert_close(found, logits, atol=1e-4, rtol=1e-3)
+    for seen in (first, second):
+        assert seen["sharded"][kind][1] <= 0.6
+        assert seen["sharded"][kind][2] == pytest.approx(metrics, rel=1e-4)
+    shards = [name for name in first["sharded"][f"{kind} files"] if name.startswith("shard")]
+    assert shards == ["shard-0-0-3.safetensors", "shard-1-0-3.safetensors"]

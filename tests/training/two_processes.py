@@ -1,7 +1,10 @@
 """Run by torchrun for test_processes.py: each process saves what it saw."""
 
+import contextlib
+import os
 import signal
 import sys
+from unittest import mock
 
 import oracle
 import tiny
@@ -11,6 +14,7 @@ from transformers import TrainerCallback
 
 from selectivedp import InputError, JFTTrainer
 from selectivedp.engine import Engine, Privacy
+from selectivedp.models.sharding import own_part, shard
 from selectivedp.processes import Processes
 from selectivedp.simulate import support_chats
 
@@ -26,6 +30,49 @@ class Terminate(TrainerCallback):
     def on_step_end(self, args, state, control, **more):
         if state.global_step == 2 and not state.is_world_process_zero:
             signal.raise_signal(signal.SIGTERM)
+
+
+class Killed(TrainerCallback):
+    """A sharded run saves nothing on an error, so this leaves what a kill would."""
+
+    def on_step_begin(self, args, state, control, **more):
+        if state.global_step == 3:
+            raise KeyError
+
+
+SHARDED = {
+    "full": {"replacement": "masks", "learning_rate": (1e-2, 1e-30), "batch_size": 5},
+    "lora": {"method": "none", "lora_rank": 2, "batch_size": 5, "gradient_checkpointing": True},
+}
+
+
+def train_llama(kind, resume=False, **options):
+    """The logits of the result, and the share of the weights that the trainer holds."""
+    model = tiny.llama(len(tiny.tokenizer()), intermediate_size=25, tie_word_embeddings=True)
+    model = model.bfloat16() if kind == "lora" else model
+    options = OPTIONS | SHARDED[kind] | options
+    with mock.patch("selectivedp.views.Material.screened", lambda self, units: units):
+        trainer = JFTTrainer(model, support_chats(13), None, tiny.tokenizer(), **options)
+        result = trainer.train(resume)
+    held = sum(own_part(weight).numel() for weight in trainer.model.parameters())
+    logits = result.model(torch.tensor([[3, 9, 700]])).logits if Processes.join().leads else None
+    return logits, held / trainer.model.num_parameters(), result.metrics
+
+
+def sharded_runs(processes, folder):
+    model = tiny.gpt2().double()
+    shard(model, processes, torch.device("cpu"))
+    engine = Engine(model, micro_batch_tokens=16, processes=processes)
+    seen = {"sum": engine.gradient(processes.share(UNITS), 1.0, Privacy(0.5, 0.0))}
+    seen["of one"] = engine.gradient(UNITS if processes.leads else [], 1.0, Privacy(0.5, 0.0))
+    for kind in SHARDED:
+        options = {"fsdp": True, "save_steps": 1, "output_dir": f"{folder}/{kind}"}
+        with contextlib.suppress(KeyError):
+            train_llama(kind, callbacks=[Killed], **options)
+        processes.gather(None)
+        seen[f"{kind} files"] = sorted(os.listdir(f"{folder}/{kind}/unfinished-run"))
+        seen[kind] = train_llama(kind, resume=True, **options)
+    return seen
 
 
 def train(seed, data, resume=False, **options):
@@ -54,6 +101,8 @@ if __name__ == "__main__":
         seen["stopped"] = stopped.code
     processes.gather(None)
     seen["own method"] = train(0, support_chats(25), resume=True, **own)
+
+    seen["sharded"] = sharded_runs(processes, folder)
 
     def spy(self, units, divisor, privacy, real=Engine.gradient):
         seen["batches"].append(([str(unit) for unit in units], divisor))
