@@ -30,7 +30,7 @@ def train(
         bool, typer.Option("--resume", help="Continue the run that was interrupted in --out.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show units, masking, epsilons and time, and stop.")
+        bool, typer.Option("--dry-run", help="Show units, epsilons, time and memory, and stop.")
     ] = False,
     **options: Any,
 ) -> None:

@@ -132,8 +132,8 @@ class Engine:
         }
         with self._prepared():
             self._findings = probe(model, self.parameters, self._precision)
+            self._weights = self._findings.weights(self._precision)
         self.slow_parameters, self.device = self._findings.slow, self._findings.call.device
-        self._weights = self._findings.weights(self._precision)
         self._turns = Turns(model, processes, self.device)
 
         trained = {stored[name] for name in self.parameters}

@@ -14,7 +14,7 @@ from selectivedp.engine.summing import finest, widened
 from selectivedp.engine.unit_gradients import Outer, Pieces, time_sum
 
 _BLOCK = {"cpu": 1 << 20, "cuda": 1 << 27}  # logits widened to float32 at a time
-_ROWS = {"cpu": 320, "cuda": 4096}  # positions whose logits are held at a time, if none is kept
+_ROWS = {"cpu": 320, "cuda": 4096}
 
 
 class SoftTargets(NamedTuple):
@@ -38,7 +38,7 @@ class Head:
     def __init__(self, layer: nn.Linear, matrix: Tensor, offset: Tensor | None) -> None:
         self._layer, self._size, self._matrix = layer, layer.out_features, matrix
         self._added = [each.detach() for each in (layer.bias, offset) if each is not None]
-        self._rows = _ROWS.get(layer.weight.device.type, _ROWS["cpu"])
+        self._rows = rows_at_a_time(layer.weight.device)
 
     def score(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """As `scored`, from the layer's input at labelled positions."""
@@ -130,6 +130,11 @@ class Head:
         labels = targets.split(_block_rows(products, self._size))
         for (block, logits), own in zip(self._blocks(products), labels, strict=True):
             yield block, logits, own
+
+
+def rows_at_a_time(device: torch.device) -> int:
+    """The positions whose logits are held at once, if the output layer is not trained."""
+    return _ROWS.get(device.type, _ROWS["cpu"])
 
 
 def _block_rows(logits: Tensor, classes: int) -> int:

@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+import psutil
 import torch
 from torch import Tensor, nn
 
 from selectivedp.engine.forward import blocks_of
 from selectivedp.engine.frozen import quantised_bits
+from selectivedp.engine.head import rows_at_a_time
 from selectivedp.engine.unit_gradients import is_thin
 
 # Values that a token holds for each row and column of a weight, by measurement.
@@ -22,7 +24,7 @@ class Footprint(NamedTuple):
     Attributes:
         per_token: What a token holds for the backward pass.
         per_checkpointed_token: The same, if each block is computed twice.
-        state: Gradients and the optimizer's moments.
+        state: Gradients, the optimizer's moments, and the output layer's work.
         is_adapter: Whether only thin weights are trained, so that checkpointing saves much.
     """
 
@@ -39,13 +41,24 @@ class Footprint(NamedTuple):
         inner = [weight for weight in trained if weight in in_blocks and weight.dim() > 1]
         is_adapter = bool(inner) and all(is_thin(weight.shape) for weight in inner)
         state = _STATE_BYTES * sum(weight.numel() for weight in trained)
+        vocabulary, width = max(shapes.values(), key=max, default=(0, 0))
+        state += value_bytes * vocabulary * (width + rows_at_a_time(next(iter(trained)).device))
         if not is_adapter:
             per_token = _HELD_IF_TRAINED * value_bytes * sum(map(sum, shapes.values()))
             return cls(per_token, per_token // 2, state, is_adapter)
         frozen = [shapes[weight] for weight in in_blocks - set(trained) if weight in shapes]
         per_token = round(_HELD_IF_FROZEN * value_bytes * sum(map(sum, frozen)))
-        blocks, width = len(blocks_of(model)), min(shape[-1] for shape in frozen)
+        blocks = len(blocks_of(model))
         return cls(per_token, 2 * per_token // blocks + blocks * width * value_bytes, state, True)
+
+    def step_bytes(self, tokens: int, longest: int, checkpoints: bool = False) -> int:
+        """For micro-batches of so many `tokens`, and examples that are at most so long.
+
+        An adapter's example that is longer than a micro-batch is always checkpointed.
+        """
+        held = self.per_checkpointed_token if checkpoints else self.per_token
+        held_if_longer = self.per_checkpointed_token if self.is_adapter else held
+        return self.state + max(tokens * held, longest * held_if_longer)
 
     def affordable_tokens(self, device: torch.device) -> int:
         """The size of a micro-batch."""
@@ -56,6 +69,13 @@ class Footprint(NamedTuple):
         room = _CPU_BYTES_FOR_ADAPTER if self.is_adapter else _CPU_BYTES
         keeps_a_core_busy = min(8192, (1 << 29) // self.per_token)  # for a small model
         return max(64, min(2048, room // self.per_token), keeps_a_core_busy)
+
+
+def bytes_in_use(device: torch.device) -> int:
+    """On a GPU, by tensors; elsewhere by this whole process."""
+    if device.type == "cuda":
+        return torch.cuda.memory_allocated(device)
+    return psutil.Process().memory_info().rss
 
 
 def is_out_of_memory(error: BaseException) -> bool:

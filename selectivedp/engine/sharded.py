@@ -4,6 +4,7 @@ FSDP2 only gathers each block's weights for a pass. The engine makes the gradien
 are clipped by unit before any are added up, as for a model that is whole.
 """
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -37,7 +38,9 @@ def outer_weights_gathered(model: Any) -> Iterator[None]:
         return
     model.unshard()
     try:
-        yield
+        with warnings.catch_warnings():  # nothing writes to that view, the output layer's input
+            warnings.filterwarnings("ignore", "FSDP2-wrapped module .* returned a view")
+            yield
     finally:
         for _, part in _sharded_parts(model):
             part.reshard()

@@ -17,6 +17,8 @@ from selectivedp.recipes.losses import GradientSource, Loss, Trainee
 from selectivedp.recipes.phase import Phase, Schedule, Teachers
 from selectivedp.views import Batches, Screened
 
+TEACHERS = 2
+
 
 @dataclass(frozen=True, repr=False)
 class Taught:

@@ -61,11 +61,17 @@ class TrainResult:
 
 @dataclass(frozen=True)
 class DryRun:
-    """`masked_share` (None if nothing is detected) and `seconds` are estimated from a sample."""
+    """A run's guarantee, and what is estimated from a sample of its units.
+
+    Attributes:
+        masked_share: None if nothing is detected.
+        peak_memory: In bytes: of the tensors on a GPU, or else of the whole process.
+    """
 
     privacy: PrivacyReport
     masked_share: float | None
     seconds: float
+    peak_memory: int
 
     def __str__(self) -> str:
         privacy = self.privacy
@@ -80,4 +86,5 @@ class DryRun:
         if privacy.miss_rate is not None:
             lines.append("What rests on the miss rate is estimated from a sample of the units.")
         lines += [f"Delta: {privacy.delta:g}", f"Estimated time: {duration(self.seconds)}"]
+        lines.append(f"Estimated peak memory: {self.peak_memory / 1e9:.1f} GB")
         return "\n".join(lines)

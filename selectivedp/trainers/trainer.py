@@ -109,9 +109,9 @@ class JFTTrainer:
         return self._callbacks and self._callbacks.state
 
     def dry_run(self) -> DryRun:
-        """The units, share masked, epsilons and time of a run, without training."""
-        guarantee, masked_share, seconds = estimate(self._job)
-        return DryRun(PrivacyReport.of(guarantee), masked_share, seconds)
+        """The units, share masked, epsilons, time and memory of a run, without training."""
+        guarantee, *estimated = estimate(self._job)
+        return DryRun(PrivacyReport.of(guarantee), *estimated)
 
     def train(self, resume_from_checkpoint: bool | StrPath | None = False) -> TrainResult:
         """Detect, run each phase and, with an `output_dir`, save. Every run adds to the ledger.

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from selectivedp.accounting import Guarantee, Ledger
 from selectivedp.encoding import Example
 from selectivedp.engine import Engine, Privacy
+from selectivedp.engine.memory import bytes_in_use
+from selectivedp.recipes.cross_fitting import TEACHERS
 from selectivedp.redact import masked_share
 from selectivedp.training.detection import detected, misses_of
 from selectivedp.training.job import Job
@@ -26,11 +28,12 @@ _TAUGHT_WORK = 2 + _FORWARD_SHARE  # the teachers' steps, the model's, and the t
 
 
 class Estimate(NamedTuple):
-    """`masked_share` is None if nothing is detected."""
+    """`masked_share` is None if nothing is detected. `peak_memory` is in bytes, for a process."""
 
     guarantee: Guarantee
     masked_share: float | None
     seconds: float
+    peak_memory: int
 
 
 def estimate(job: Job) -> Estimate:
@@ -56,13 +59,28 @@ def estimate(job: Job) -> Estimate:
 
     seconds = (detecting + preparing) * (len(units) + canary_units(canaries)) / len(sample)
     scored = 2 * len(job.corpus.unseen) / len(plan.phases)  # before and after, shared out
+    peak = bytes_in_use(job.model.device)
+    del material  # with the model that screens
+    at_rest = bytes_in_use(job.model.device)
     for phase, view in zip(plan.phases, views, strict=True):
         if isinstance(view, Encoded):
             engine = job.engine(phase.train_embeddings)
+            peak = max(peak, at_rest + _phase_bytes(engine, view, phase))
             seconds += _phase_seconds(engine, view, phase, scored) / job.processes.count
     ledger = Ledger([*plan.earlier, *plan.mechanisms])
     share = masked_share(chain.from_iterable(sample)) if job.redacts else None
-    return Estimate(guarantee_of(job, plan, ledger, misses, canaries), share, seconds)
+    return Estimate(guarantee_of(job, plan, ledger, misses, canaries), share, seconds, peak)
+
+
+def _phase_bytes(engine: Engine, sample: Encoded, phase: PlannedPhase) -> int:
+    """What the phase's steps and teachers take, beside what is in memory between steps."""
+    units = sample.batch(range(len(sample.units)))
+    longest = max((len(example["input_ids"]) for unit in units for example in unit), default=0)
+    in_a_batch = phase.batch_size * sum(map(_tokens, units)) // len(units)
+    tokens = min(engine.room.tokens, in_a_batch)
+    step = engine.footprint.step_bytes(tokens, longest, bool(engine.room.checkpointed))
+    trained = sum(weight.nbytes for weight in engine.parameters.values())
+    return step + (TEACHERS * trained if phase.teachers else 0)
 
 
 def _phase_seconds(engine: Engine, sample: Encoded, phase: PlannedPhase, scored: float) -> float:

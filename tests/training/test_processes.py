@@ -91,5 +91,5 @@ def test_a_sharded_run_resumes_and_ends_where_one_process_does(run, kind):
     for seen in (first, second):
         assert seen["sharded"][kind][1] <= 0.6
         assert seen["sharded"][kind][2] == pytest.approx(metrics, rel=1e-4)
-    shards = [name for name in first["sharded"][f"{kind} files"] if name.startswith("shard")]
+    shards = first["sharded"][f"{kind} files"]
     assert shards == ["shard-0-0-3.safetensors", "shard-1-0-3.safetensors"]

@@ -1,9 +1,9 @@
 """Run by torchrun for test_processes.py: each process saves what it saw."""
 
 import contextlib
-import os
 import signal
 import sys
+from pathlib import Path
 from unittest import mock
 
 import oracle
@@ -70,7 +70,7 @@ def sharded_runs(processes, folder):
         with contextlib.suppress(KeyError):
             train_llama(kind, callbacks=[Killed], **options)
         processes.gather(None)
-        seen[f"{kind} files"] = sorted(os.listdir(f"{folder}/{kind}/unfinished-run"))
+        seen[f"{kind} files"] = sorted(path.name for path in Path(folder, kind).glob("*/shard*"))
         seen[kind] = train_llama(kind, resume=True, **options)
     return seen
 
