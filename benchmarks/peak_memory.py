@@ -4,6 +4,7 @@ Each figure comes from a process of its own. The data are ABCD's chats, as `mess
 """
 
 import argparse
+import contextlib
 import json
 import resource
 import subprocess
@@ -16,7 +17,11 @@ RANK = 16
 NF4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True}
 
 
-def chats(data: Path, name: str, count: int, messages: int) -> list[dict[str, Any]]:
+class StopEarly(Exception):
+    pass
+
+
+def chats(data: Path, name: str, count: int, messages: int | None) -> list[dict[str, Any]]:
     lines = (data / "abcd" / name).read_text(encoding="utf-8").splitlines()[:count]
     rows = []
     for line in lines:
@@ -48,7 +53,11 @@ def ours(args: argparse.Namespace, folder: str) -> None:
 
 
 def trl(args: argparse.Namespace, folder: str) -> None:
-    """With its defaults, which include gradient checkpointing, for one step."""
+    """With its defaults, which include gradient checkpointing, for part of one step.
+
+    It is stopped early in its backward pass, which on a CPU without bfloat16 would take most of an
+    hour. So its true peak is no lower than this.
+    """
     from datasets import Dataset
     from peft import LoraConfig
     from transformers import BitsAndBytesConfig
@@ -64,14 +73,22 @@ def trl(args: argparse.Namespace, folder: str) -> None:
         use_cpu=True,
         model_init_kwargs=loading,
     )
-    SFTTrainer(
+    trainer = SFTTrainer(
         args.model,
         config,
         train_dataset=Dataset.from_list(
             chats(args.data, "fresh_train.jsonl", args.chats, args.messages)
         ),
         peft_config=LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules="all-linear"),
-    ).train()
+    )
+
+    def stop(gradient: Any) -> None:
+        raise StopEarly
+
+    second_last = trainer.model.get_base_model().model.layers[-2]
+    next(each for each in second_last.parameters() if each.requires_grad).register_hook(stop)
+    with contextlib.suppress(StopEarly):
+        trainer.train()
 
 
 def peak_bytes(args: argparse.Namespace) -> int:
@@ -88,10 +105,10 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--load-in-4bit", action="store_true")
     parser.add_argument("--chats", type=int, default=8)
-    parser.add_argument("--unseen", type=int, default=4, help="chats to score")
-    parser.add_argument("--messages", type=int, default=6, help="of each chat")
-    parser.add_argument("--batch-size", type=int, default=4)
-    parser.add_argument("--max-steps", type=int, default=2)
+    parser.add_argument("--unseen", type=int, default=2, help="chats to score")
+    parser.add_argument("--messages", type=int, help="keep so many of each chat")
+    parser.add_argument("--batch-size", type=int, default=8)
+    parser.add_argument("--max-steps", type=int, default=1)
     parser.add_argument("--only", choices=("predicted", "ours", "trl"), help="in this process")
     parser.add_argument("--out", help="with --only ours, keep the model here")
     args = parser.parse_args()

@@ -3,10 +3,14 @@
 In float32 torch calls MKL, which on AMD processors runs at half the speed of oneDNN.
 """
 
+import os
 from typing import Any
 
 import torch
 from torch import Tensor
+
+# oneDNN keeps megabytes for each shape that it has seen, and every micro-batch has new ones.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 _PREFER_ONEDNN = torch.backends.mkldnn.is_available() and "AMD" in str(
     torch.cpu.get_capabilities().get("cpu_name")

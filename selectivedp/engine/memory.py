@@ -15,7 +15,7 @@ from selectivedp.engine.unit_gradients import is_thin
 # Values that a token holds for each row and column of a weight, by measurement.
 _HELD_IF_TRAINED, _HELD_IF_FROZEN = 3, 1.4
 _STATE_BYTES = 16  # for a trained weight: its gradient, Adam's two moments, one unit's gradient
-_CPU_BYTES, _CPU_BYTES_FOR_ADAPTER = 3 << 30, 1 << 30
+_CPU_BYTES, _CPU_BYTES_FOR_ADAPTER = 3 << 30, 1 << 29
 
 
 class Footprint(NamedTuple):

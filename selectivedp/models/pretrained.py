@@ -1,6 +1,7 @@
 """Calling transformers' `from_pretrained` safely and quietly, with errors of one line."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ import transformers
 from huggingface_hub import constants as hub_constants
 from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerBase
 
+from selectivedp.engine.forward import swapped
 from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 
@@ -24,16 +26,17 @@ _NO_TOKENIZER = "it holds no tokenizer; save one there"
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     """Hide transformers' progress bars and load reports, which would bury our one-line errors."""
-    logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    own, offloading = transformers.utils.logging, logging.getLogger("accelerate.big_modeling")
+    verbosity, bars = own.get_verbosity(), own.is_progress_bar_enabled()
+    own.set_verbosity_error()
+    own.disable_progress_bar()
     try:
-        yield
+        with swapped(offloading, "disabled", True):
+            yield
     finally:
-        logging.set_verbosity(verbosity)
+        own.set_verbosity(verbosity)
         if bars:
-            logging.enable_progress_bar()
+            own.enable_progress_bar()
 
 
 def hub_keywords(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,11 @@
-"""These tests run on a GPU where there is one, and at toy size on a CPU. They need no network."""
+"""These tests run on a GPU, or else at toy size on a pretended one. They need no network."""
 
+import contextlib
 import functools
 
 import pytest
 import tiny
+from fake_cuda import HAS_GPU, fake_cuda
 from tokenizers import pre_tokenizers
 from transformers import GPT2Tokenizer
 
@@ -12,9 +14,10 @@ from selectivedp.models import default_device
 from selectivedp.simulate import support_chats
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(autouse=True)
 def device():
-    return default_device()
+    with contextlib.nullcontext() if HAS_GPU else fake_cuda():
+        yield default_device()
 
 
 @pytest.fixture(scope="session")
@@ -36,9 +39,10 @@ def make_trainer(tokenizer, new_model, monkeypatch, tmp_path_factory):
     new_model().save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     monkeypatch.setattr("selectivedp.views.public_model.SCREEN_MODEL", folder)
+    count, end = (16, 90) if HAS_GPU else (4, 30)
     chats = [
-        {"text": chat["text"][:90], "spans": [span for span in chat["spans"] if span["end"] <= 90]}
-        for chat in support_chats(16)
+        {"text": chat["text"][:end], "spans": [s for s in chat["spans"] if s["end"] <= end]}
+        for chat in support_chats(count)
     ]
 
     def make(model=None, data=chats, **options):

@@ -5,6 +5,7 @@ import signal
 import pytest
 import tiny
 import torch
+from fake_cuda import HAS_GPU
 from transformers import AutoModelForCausalLM, BertConfig, BertForTokenClassification
 
 from selectivedp import PrivacyReport, RecurrentLM
@@ -62,6 +63,15 @@ def test_the_other_tasks_train_and_save(make_trainer, tokenizer, tmp_path, famil
     assert torch.equal(weights(type(model).from_pretrained(tmp_path)), weights(model))
 
 
+def test_an_adapter_on_a_bfloat16_model_trains_and_saves(make_trainer, new_model, tmp_path):
+    model = new_model().bfloat16()
+    trainer = make_trainer(model, lora_rank=2, method="dpsgd", output_dir=tmp_path, epsilon=50)
+    assert trainer.dry_run().peak_memory > 0
+    merged = trainer.train().model
+    assert model.get_input_embeddings().weight.dtype == torch.bfloat16
+    assert torch.equal(weights(AutoModelForCausalLM.from_pretrained(tmp_path)), weights(merged))
+
+
 def test_steps_without_noise_end_where_they_do_on_a_cpu(make_trainer, new_model):
     options = {"method": "none", "bf16": False, "optim": "sgd", "learning_rate": 1e-3}
     on_device, on_cpu = (
@@ -91,9 +101,9 @@ def test_an_interrupted_run_resumes(make_trainer, tmp_path, monkeypatch, nth):
     torch.testing.assert_close(weights(resumed.model), weights(whole.model), atol=1e-5, rtol=0)
 
 
-def test_an_audit_finds_what_ordinary_training_memorised(make_trainer, device):
+def test_an_audit_finds_what_ordinary_training_memorised(make_trainer):
     # A CPU has time for one epoch, which may be too few to memorise.
-    epochs, verdicts = (30, {"leak"}) if device.type == "cuda" else (1, {"leak", "inconclusive"})
+    epochs, verdicts = (30, {"leak"}) if HAS_GPU else (1, {"leak", "inconclusive"})
     options = {"method": "none", "audit": True, "holdout": 0.25, "detector": "digits"}
     schedule = {"max_steps": None, "num_train_epochs": epochs, "learning_rate": 5e-3}
     assert make_trainer(**options, **schedule).train().audit.verdict in verdicts

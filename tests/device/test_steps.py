@@ -8,6 +8,7 @@ import peft
 import pytest
 import tiny
 import torch
+from fake_cuda import HAS_GPU
 from scipy import stats
 
 from selectivedp.engine import Engine, Entropy, Privacy
@@ -27,7 +28,7 @@ REAL_SIZES = {
     "bert": {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072},
 }
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="it takes a GPU")
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="it takes a GPU")
 pytestmark = pytest.mark.filterwarnings("ignore:fan_in_fan_out")
 
 
@@ -85,7 +86,7 @@ def test_the_clipping_bound_holds_at_real_widths(device, family, lora):
 
 @pytest.mark.parametrize("secure", [False, True])
 def test_noise_is_gaussian_independent_and_new_at_each_call(device, secure):
-    size = 80_000_001 if device.type == "cuda" else 100_001
+    size = 80_000_001 if HAS_GPU else 100_001
     first, second = (torch.zeros(size, device=device) for _ in range(2))
     for noise in (first, second):
         torch.manual_seed(0)

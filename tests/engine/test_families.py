@@ -77,6 +77,15 @@ def test_a_checkpointed_block_runs_again_without_dropout(checkpointing, runs):
     assert modes == [False] * runs
 
 
+@pytest.mark.parametrize(("length", "runs"), [(12, 1), (30, 2)])
+def test_an_adapters_example_that_outgrows_the_micro_batch_is_checkpointed(length, runs):
+    model, calls = peft.get_peft_model(tiny.llama(), peft.LoraConfig(r=2)).eval(), []
+    engine = Engine(model, micro_batch_tokens=16)
+    model.base_model.model.model.layers[0].mlp.register_forward_pre_hook(lambda *_: calls.append(1))
+    engine.gradient(oracle.random_units([[length]]), 1.0, Privacy(1.0, 0.0))
+    assert len(calls) == runs
+
+
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
 LLAMA_3 = {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8.0, "low_freq_factor": 1.0}
 LLAMA_3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 16}

@@ -16,8 +16,10 @@ from transformers import (
 
 from selectivedp import JFTTrainer, PrivacyReport
 from selectivedp.engine import Engine, Privacy
+from selectivedp.engine.memory import Footprint
 from selectivedp.errors import InputError
 from selectivedp.models import load_model, model_ledger
+from selectivedp.models.adapters import adapter_config, with_adapter
 from selectivedp.simulate import support_chats
 
 IDS = torch.tensor([[5, 700, 31, 1023, 8, 260]])
@@ -196,6 +198,21 @@ def test_a_large_model_is_trained_in_full_on_request(base, monkeypatch):
     monkeypatch.setattr("selectivedp.models.facts.LARGE_MODEL", 1)
     weights = trainer_for(base, full_finetuning=True).model.parameters()
     assert all(each.requires_grad and each.dtype == torch.float32 for each in weights)
+
+
+def test_an_8b_model_in_4_bits_is_predicted_to_fit_16_gigabytes_at_1024_tokens():
+    sizes = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32}
+    with torch.device("meta"):
+        model = tiny.llama(128256, num_attention_heads=32, num_key_value_heads=8, **sizes)
+    blocks = sum(weight.numel() for weight in model.model.layers.parameters())
+    stored = blocks * 0.52 + 2 * (model.num_parameters() - blocks)
+    with torch.device("meta"):
+        model = with_adapter(model, adapter_config(model, None, 16, "CAUSAL_LM"))
+    trained = {weight for weight in model.parameters() if weight.requires_grad}
+    teachers = 2 * sum(weight.nbytes for weight in trained)
+    step = Footprint.of(model, trained, value_bytes=2).step_bytes(tokens=1024, longest=1024)
+    assert 6e9 < stored + teachers + step < 16e9, (stored, step)
+    print(stored, teachers, step, Footprint.of(model, trained, value_bytes=2))
 
 
 def test_a_spare_special_token_is_no_reason_to_refuse(base):
