@@ -5,6 +5,7 @@ under test takes its CUDA branches, and mixing devices raises as it would on a G
 """
 
 import contextlib
+import sys
 from unittest import mock
 
 import torch
@@ -15,9 +16,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 HAS_GPU = torch.cuda.is_available()
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 _PROPERTIES = {Tensor.device: CUDA, Tensor.is_cuda: True, Tensor.is_cpu: False}
-_MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "lstm", "_foreach_copy_"}
+_MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "_foreach_copy_"}
 _ANSWERS = {
-    **dict.fromkeys(("is_available", "is_bf16_supported"), True),
+    "is_bf16_supported": True,
     **dict.fromkeys(("memory_allocated", "memory_reserved", "current_device"), 0),
     **dict.fromkeys(("get_rng_state", "set_rng_state", "synchronize", "empty_cache"), None),
     "is_current_stream_capturing": False,
@@ -103,13 +104,18 @@ class _Generator(torch.Generator):
         pass
 
 
+def _is_available():
+    """Only to this library, since others remember the answer."""
+    return sys._getframe(1).f_globals["__name__"].startswith("selectivedp")
+
+
 def _autocast(self, device_type, *args, real=torch.autocast.__init__, **kwargs):
     real(self, "cpu", *args, **kwargs)
 
 
-def _backward(*args, real=torch.autograd._engine_run_backward, **kwargs):
-    with _Backward():
-        return real(*args, **kwargs)
+def _backward(outputs, *args, real=torch.autograd._engine_run_backward, **kwargs):
+    with _Backward() if any(map(_is_on_gpu, outputs)) else contextlib.nullcontext():
+        return real(outputs, *args, **kwargs)
 
 
 @contextlib.contextmanager
@@ -118,9 +124,11 @@ def fake_cuda():
     with contextlib.ExitStack() as stack:
         for name, answer in _ANSWERS.items():
             stack.enter_context(patch(torch.cuda, name, lambda *_, answer=answer, **__: answer))
+        stack.enter_context(patch(torch.cuda, "is_available", _is_available))
         stack.enter_context(patch(torch, "Generator", _Generator))
         stack.enter_context(patch(torch.autocast, "__init__", _autocast))
         stack.enter_context(patch(torch.autograd, "_engine_run_backward", _backward))
         stack.enter_context(patch(torch.backends.cuda, "preferred_blas_library"))
+        stack.enter_context(patch(torch.backends.cudnn, "is_acceptable", return_value=False))
         stack.enter_context(_Functions())
         yield CUDA

@@ -10,12 +10,17 @@ from tokenizers import pre_tokenizers
 from transformers import GPT2Tokenizer
 
 from selectivedp import JFTTrainer
+from selectivedp.detect import surprisal
 from selectivedp.models import default_device
+from selectivedp.redact import fill
 from selectivedp.simulate import support_chats
 
 
 @pytest.fixture(autouse=True)
-def device():
+def device(monkeypatch):
+    if not HAS_GPU:  # every batch is padded to a GPU's rows
+        monkeypatch.setitem(surprisal.ROWS, "cuda", 4)
+        monkeypatch.setitem(fill._ROWS, "cuda", 4)
     with contextlib.nullcontext() if HAS_GPU else fake_cuda():
         yield default_device()
 

@@ -211,8 +211,7 @@ def test_an_8b_model_in_4_bits_is_predicted_to_fit_16_gigabytes_at_1024_tokens()
     trained = {weight for weight in model.parameters() if weight.requires_grad}
     teachers = 2 * sum(weight.nbytes for weight in trained)
     step = Footprint.of(model, trained, value_bytes=2).step_bytes(tokens=1024, longest=1024)
-    assert 6e9 < stored + teachers + step < 16e9, (stored, step)
-    print(stored, teachers, step, Footprint.of(model, trained, value_bytes=2))
+    assert 6e9 < stored + teachers + step < 16e9
 
 
 def test_a_spare_special_token_is_no_reason_to_refuse(base):

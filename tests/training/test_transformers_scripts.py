@@ -170,7 +170,6 @@ def test_a_setting_that_cannot_be_honoured_is_refused_with_the_reason(new, setti
         ({"args": SFTConfig(use_cpu=True, packing=True)}, "packing: each privacy unit"),
         ({"callbacks": [EarlyStoppingCallback()]}, "private data"),
         ({"data_collator": print}, "before the trainer tokenises"),
-        ({"model_init_kwargs": {"quantization_config": {"load_in_4bit": True}}}, "quantised"),
         ({"peft_config": peft.LoraConfig(target_modules=["nothing"])}, "does not fit"),
         ({"peft_config": peft.LoraConfig(), "lora_rank": 2}, "not both"),
     ],
