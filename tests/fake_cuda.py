@@ -11,6 +11,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils import checkpoint
 from torch.utils._python_dispatch import TorchDispatchMode
 
 HAS_GPU = torch.cuda.is_available()
@@ -130,5 +131,7 @@ def fake_cuda():
         stack.enter_context(patch(torch.autograd, "_engine_run_backward", _backward))
         stack.enter_context(patch(torch.backends.cuda, "preferred_blas_library"))
         stack.enter_context(patch(torch.backends.cudnn, "is_acceptable", return_value=False))
+        checks = checkpoint._allowed_determinism_checks_to_fns  # which would compare devices
+        stack.enter_context(mock.patch.dict(checks, default=checks["none"]))
         stack.enter_context(_Functions())
         yield CUDA

@@ -42,7 +42,7 @@ class Dequantising(nn.Module):
     columns are rounded for all, and in 4 bits the number of rows chooses the kernel.
     """
 
-    def __init__(self, layer: nn.Module) -> None:
+    def __init__(self, layer: Any) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias
         self._state = getattr(layer, "state", None)

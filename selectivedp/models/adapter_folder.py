@@ -48,7 +48,7 @@ class StoredAdapter(NamedTuple):
                 f"the adapter in {folders[0]} names no base model; load it onto that model with "
                 "peft.PeftModel.from_pretrained, and pass the result"
             )
-        options = {"revision": config.revision} if config.revision else {}
+        options: dict[str, Any] = {"revision": config.revision} if config.revision else {}
         options |= AdapterNotes.read(config).base_options
         if labels := options.pop("labels", None):
             options["id2label"] = dict(enumerate(labels))

@@ -117,7 +117,8 @@ def _writing() -> Iterator[None]:
 
 
 def _write_merged(model: Any, folder: Path, dtype: torch.dtype) -> None:
-    base, files, size = base_of(model), {}, 0
+    base, size = base_of(model), 0
+    files: dict[str, str] = {}
     merged_config(model, dtype).save_pretrained(folder)
     if base.can_generate():
         base.generation_config.save_pretrained(folder)

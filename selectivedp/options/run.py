@@ -21,7 +21,6 @@ _NOT_STORED = (
     *("screened_dataset", "labelled_sample", "detector", "spans"),
     *("peft_config", "model_init_kwargs"),
 )
-_SEEN_IN_THE_MODEL = ("dtype", "full_finetuning")  # the starting model's fingerprint covers them
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -73,7 +72,7 @@ class Options:
 
     def fixed(self) -> dict[str, str]:
         """The settings that a resumed run must repeat, as text."""
-        left_out = {*vars(self.runtime), *_NOT_STORED, *_SEEN_IN_THE_MODEL}
+        left_out = {*vars(self.runtime), *_NOT_STORED}
         settings = {name: value for name, value in self.keywords().items() if name not in left_out}
         if settings["unit_column"] == "none":  # it confirms the default
             settings["unit_column"] = None

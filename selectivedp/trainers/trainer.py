@@ -110,8 +110,8 @@ class JFTTrainer:
 
     def dry_run(self) -> DryRun:
         """The units, share masked, epsilons, time and memory of a run, without training."""
-        guarantee, *estimated = estimate(self._job)
-        return DryRun(PrivacyReport.of(guarantee), *estimated)
+        guarantee, masked_share, seconds, peak_memory = estimate(self._job)
+        return DryRun(PrivacyReport.of(guarantee), masked_share, seconds, peak_memory)
 
     def train(self, resume_from_checkpoint: bool | StrPath | None = False) -> TrainResult:
         """Detect, run each phase and, with an `output_dir`, save. Every run adds to the ledger.

@@ -33,7 +33,6 @@ from selectivedp.progress import Progress, progress_bar
 from selectivedp.recipes import BatchLoss, recipe_for
 from selectivedp.records import Columns, Source, spans_detector
 from selectivedp.training.corpus import Corpus, check_same_everywhere, load_corpus
-from selectivedp.training.migration import options_as_begun
 from selectivedp.training.model_choices import adapter_for, asks_for_cpu
 from selectivedp.training.planning import Plan, make_plan
 from selectivedp.training.run_folder import fingerprint
@@ -152,7 +151,6 @@ def load_job(
         ['dpsgd']
     """
     options, processes = options or Options(), Processes.join()
-    options = options_as_begun(options, model)
     recipe_for(options.privacy)
     task = task_of(model, options)
     if options.privacy.audit and task not in ("causal", "chat"):
@@ -175,7 +173,7 @@ def load_job(
         raise InputError(f"the model's weight {broken} holds a value that is not a finite number")
     if not trainable_weights(loaded) and adapters.has_adapter(loaded):
         raise InputError("this adapter is frozen; load it with is_trainable=True")
-    adapter = adapter_for(loaded, options.model, KINDS[task].peft_task)
+    adapter = adapter_for(loaded, options, KINDS[task].peft_task)
     facts = ModelFacts.of(loaded, task, gets_adapter=adapter is not None)
 
     job = Job(

@@ -15,6 +15,7 @@ from selectivedp.models.loading import is_large_source
 from selectivedp.models.placement import ONE_DEVICE
 from selectivedp.models.precision import TRAINING_DTYPE, is_quantised
 from selectivedp.options import ModelOptions, Options
+from selectivedp.training.run_folder import unfinished_version
 
 DEFAULT_RANK = 16
 _ANY_DEVICE = (None, "auto", "balanced", "balanced_low_0", "sequential")
@@ -48,7 +49,7 @@ def loading_options(source: StrPath | None, auto_class: Any, options: Options) -
     if StoredAdapter.find(source):
         return loading | ({"dtype": dtype} if dtype else {})
     stays_frozen = wanted.adds_adapter or quantises or is_large_source(source, auto_class, loading)
-    if stays_frozen and not wanted.full_finetuning:
+    if stays_frozen and not (wanted.full_finetuning or _began_in_version_1(options)):
         return loading | {"dtype": dtype or "auto"}
     return loading | {"dtype": TRAINING_DTYPE}
 
@@ -58,18 +59,25 @@ def asks_for_cpu(options: ModelOptions) -> bool:
     return str(_one_device((options.model_init_kwargs or {}).get("device_map"))) == "cpu"
 
 
-def adapter_for(model: Any, options: ModelOptions, peft_task: str) -> Any:
+def adapter_for(model: Any, run: Options, peft_task: str) -> Any:
     """The peft config to add to a model, or None. A large or quantised one gets LoRA by default."""
+    options = run.model
     if options.full_finetuning and (is_quantised(model) or adapters.has_adapter(model)):
         raise InputError("full_finetuning needs a model that is not quantised and has no adapter")
     weights_are_chosen = not all(weight.requires_grad for weight in model.parameters())
     needs_one = is_quantised(model) or (is_large(model) and not weights_are_chosen)
     is_decided = options.adds_adapter or options.full_finetuning or adapters.has_adapter(model)
-    rank = DEFAULT_RANK if needs_one and not is_decided else options.lora_rank
+    gets_default = needs_one and not (is_decided or _began_in_version_1(run))
+    rank = DEFAULT_RANK if gets_default else options.lora_rank
     config = adapters.adapter_config(model, options.peft_config, rank, peft_task)
     if config is not None:
         config.revision = config.revision or (options.model_init_kwargs or {}).get("revision")
     return config
+
+
+def _began_in_version_1(options: Options) -> bool:
+    """Such a run held every weight in float32, and added no adapter unasked."""
+    return unfinished_version(options.runtime.output_dir) == 1
 
 
 def _quantisation(options: ModelOptions) -> dict[str, Any]:

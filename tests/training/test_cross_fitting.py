@@ -149,7 +149,7 @@ def test_with_an_adapter_a_teacher_is_an_adapter(make_trainer):
 
 def test_a_large_model_is_taught_by_adapters_on_one_frozen_copy(make_trainer, monkeypatch):
     monkeypatch.setattr("selectivedp.models.facts.LARGE_MODEL", 1)
-    trainer = make_trainer(sentences(24), **FIRST_PHASE)
+    trainer = make_trainer(sentences(24), full_finetuning=True, **FIRST_PHASE)
     first, second = prepare(trainer._job, Claim()).batches[0].teachers
     shared = set(first.parameters()) & set(second.parameters())
     assert all(("lora_" in name) != (weight in shared) for name, weight in first.named_parameters())

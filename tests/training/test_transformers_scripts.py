@@ -89,7 +89,8 @@ def test_an_sft_config_with_an_adapter_is_honoured(base, tmp_path):
     trainer.save_model(trainer.args.output_dir)
     assert (result.privacy.max_length, trainer.options.schedule.num_train_epochs) == (32, 3)
     assert trainer.model.config._attn_implementation == "eager"
-    before, after = (AutoModelForCausalLM.from_pretrained(f).state_dict() for f in (base, tmp_path))
+    before = AutoModelForCausalLM.from_pretrained(base).bfloat16().float().state_dict()
+    after = AutoModelForCausalLM.from_pretrained(tmp_path).state_dict()
     changed = {name.split(".", 3)[-1] for name in before if not before[name].equal(after[name])}
     assert changed == {"attn.c_attn.weight"}
     scores = trainer.evaluate()
