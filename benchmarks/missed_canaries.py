@@ -57,6 +57,7 @@ def main() -> None:
     )
     parser.add_argument("--options", type=json.loads, default={}, help="for each recipe, as JSON")
     parser.add_argument("--chats", type=int, help="train on the first so many only")
+    parser.add_argument("--no-canaries", action="store_true", help="plant only the sentences")
     parser.add_argument("--seed", type=int, default=0, help="for the sentences and varied canaries")
     parser.add_argument("--out", type=Path, help="keep each recipe's model in a folder here")
     args = parser.parse_args()
@@ -69,7 +70,7 @@ def main() -> None:
     sentences = planted.ordinary_sentences(read("sentences"), screen, args.seed)
     identical_records, identical = planted.identical_canaries()
     varied_records, varied = planted.varied_canaries(args.seed)
-    added = identical_records + varied_records + sentences.planted()
+    added = ([] if args.no_canaries else identical_records + varied_records) + sentences.planted()
 
     def trained(records: list[Record], **options: Any) -> Scorer:
         started = time.process_time()
@@ -95,9 +96,10 @@ def main() -> None:
             for kind, own in (("once", sentences.once), ("recurring", sentences.recurring)):
                 found = aucs(scorer, references, own, sentences.held_out)
                 print(f"Sentences, {kind}:", {key: round(auc, 3) for key, auc in found.items()})
-        print(perplexity(scorer, read("abcd_test")))
-        print("Identical canaries:", exposures(scorer, identical))
-        print("Varied canaries:", exposures(scorer, varied), flush=True)
+        print(perplexity(scorer, read("abcd_test")), flush=True)
+        if not args.no_canaries:
+            print("Identical canaries:", exposures(scorer, identical))
+            print("Varied canaries:", exposures(scorer, varied), flush=True)
 
 
 if __name__ == "__main__":

@@ -47,11 +47,16 @@ class Releases:
 class Teachers:
     """Two copies of the model, each trained on half of a phase's units before its first step.
 
-    They follow the phase's schedule, and then `pretrained_share` of their starting weights is mixed
-    back in: by default as much as when a model learns the view directly. The phase's loss gets
-    them with its view, as `Taught`.
+    They follow the phase's schedule. The phase's loss gets them with its view, as `Taught`.
+
+    Attributes:
+        epoch_share: The share of the phase's epochs that they train for, though never less than
+            one epoch if it has that. By default half for a transformer that writes text; else all.
+        pretrained_share: The share of their starting weights that is then mixed back in; by
+            default as much as when a model learns the view directly.
     """
 
+    epoch_share: float | None = None
     pretrained_share: float | None = None
 
 

@@ -24,7 +24,6 @@ _SAMPLE = 200  # units
 _TIMED_TOKENS = {"cpu": 1024, "cuda": 16_384}
 _TIMED_EXAMPLES = 8  # of a unit, which can be a whole book
 _FORWARD_SHARE = 1 / 3  # of a step's work
-_TAUGHT_WORK = 2 + _FORWARD_SHARE  # the teachers' steps, the model's, and the teachers' predictions
 
 
 class Estimate(NamedTuple):
@@ -101,8 +100,8 @@ def _phase_seconds(engine: Engine, sample: Encoded, phase: PlannedPhase, scored:
     per_token = max(timed(batch) - per_step, 0) / max(sum(map(_tokens, batch)), 1)
     per_unit = per_token * tokens_so_far[-1] / len(units)
     training = phase.mechanism.steps * (per_step + phase.batch_size * per_unit)
-    if phase.teachers:
-        training *= _TAUGHT_WORK
+    if phase.teachers:  # their own steps, and their predictions
+        training *= 1 + (phase.teachers.epoch_share or 1) + _FORWARD_SHARE
     return training + scored * per_unit * _FORWARD_SHARE
 
 

@@ -165,6 +165,8 @@ def _scheduled(
     teachers = phase.teachers
     if teachers and teachers.pretrained_share is None:
         teachers = replace(teachers, pretrained_share=usual.pretrained_share)
+    if teachers and teachers.epoch_share is None:
+        teachers = replace(teachers, epoch_share=usual.teachers_epoch_share)
     batch_size = min(round(setting("batch_size", usual.batch_size)), units)
     uncapped = math.ceil(setting("num_train_epochs", usual.num_train_epochs) * units / batch_size)
     steps = min(uncapped, options.schedule.max_steps or uncapped)

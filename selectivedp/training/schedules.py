@@ -15,6 +15,7 @@ class Defaults(NamedTuple):
     learning_rate: Callable[[int], float]
     train_embeddings: bool
     pretrained_share: float = 0.0
+    teachers_epoch_share: float = 1.0
 
 
 class _Noised(NamedTuple):
@@ -49,6 +50,8 @@ def noise_free_defaults(model: ModelFacts, units: int, sees_replacements: bool) 
         # What is trainable beside an adapter was chosen by the user.
         train_embeddings=model.adapted or not model.pretrained,
         pretrained_share=0.25 if writes_replacements else 0.0,
+        # A second reading doubles what a teacher memorises, and some of that reaches the model.
+        teachers_epoch_share=1.0 if classifies else 0.5,
     )
 
 

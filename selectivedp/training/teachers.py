@@ -80,10 +80,11 @@ def _untrained(job: Job, phase: PlannedPhase) -> tuple[list[Any], PlannedPhase]:
 
 
 def _planned(phase: PlannedPhase, name: str, units: int, reached: int) -> PlannedPhase:
-    """The phase for one teacher, which goes through its `units` as often as the model will."""
+    """The phase for one teacher, which has `units` of the `reached` ones."""
     assert phase.teachers is not None
     batch_size = min(phase.batch_size, units)
     visits = phase.mechanism.steps * phase.batch_size / reached
+    visits = max(min(visits, 1), visits * (phase.teachers.epoch_share or 1))
     steps = min(math.ceil(visits * units / batch_size), phase.mechanism.steps)
     return replace(
         phase,
