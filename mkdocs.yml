@@ -28,7 +28,7 @@ nav:
       - tutorials/own-method.md
       - tutorials/persuasion-bot.md
       - tutorials/steering-a-bot.md
-  - Models: [training.md, transformers.md, methods.md, tasks.md, recurrent.md, large-runs.md, engine.md]
+  - Models: [training.md, transformers.md, methods.md, tasks.md, recurrent.md, large-models.md, large-runs.md, engine.md]
   - Secrets: [data.md, detectors.md, redaction.md, missed-secrets.md, audits.md]
   - Bots: [bots.md, rating-bots.md, improving-bots.md, steering.md]
   - speed.md

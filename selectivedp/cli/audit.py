@@ -90,7 +90,7 @@ def audit(
         )
     finder = get_detector(settings.detector)
     model, tokenizer = _load(model_dir)
-    base, base_tokenizer = _reference(reference, privacy)
+    base, base_tokenizer = _reference(reference, privacy, model, tokenizer)
     if shadows and base is None:
         raise InputError("shadow models start from the model before fine-tuning; give --reference")
     result = audit_model(
@@ -137,10 +137,16 @@ def _load(name: str) -> tuple[Any, Any]:
     return model.to(default_device()), tokenizer
 
 
-def _reference(name: str | None, privacy: "PrivacyReport | None") -> tuple[Any, Any]:
+def _reference(
+    name: str | None, privacy: "PrivacyReport | None", model: Any, tokenizer: Any
+) -> tuple[Any, Any]:
     """Without one the attacks are weaker but as sound, since non-members calibrate them."""
+    from selectivedp.models import has_adapter, sharing_copy
+
     if name is not None:
         return _load(name)
+    if has_adapter(model):
+        return sharing_copy(model, ()).unload(), tokenizer
     if privacy is not None and privacy.base_model:
         with contextlib.suppress(InputError):  # the audit notes that there was none
             return _load(privacy.base_model)

@@ -15,6 +15,7 @@ from transformers import (
 )
 
 from selectivedp import JFTTrainer, PrivacyReport
+from selectivedp.cli.audit import _reference
 from selectivedp.engine import Engine, Privacy
 from selectivedp.engine.memory import Footprint
 from selectivedp.errors import InputError
@@ -133,6 +134,17 @@ def test_the_ledger_adds_up_when_an_adapter_is_trained_again(base, tmp_path, giv
     assert second.privacy.epsilon.detected > 3.5
     for folder in ("second", "second/adapter"):
         assert model_ledger(load_model(tmp_path / folder)[0]).entries == second.privacy.phases
+
+
+def test_the_audit_command_compares_a_4_bit_adapter_with_its_own_base(base, tmp_path):
+    trainer_for(base, load_in_4bit=True, output_dir=tmp_path).train()
+    model, tokenizer = load_model(tmp_path)
+    trained = model(IDS).logits
+    reference, _ = _reference(None, None, model, tokenizer)
+    untouched = AutoModelForCausalLM.from_pretrained(base, **STORAGE["4 bits"][1])
+    assert_alike(reference(IDS).logits, untouched(IDS).logits)
+    assert set(reference.parameters()) < set(model.parameters())
+    assert torch.equal(model(IDS).logits, trained)
 
 
 def test_an_adapter_and_a_private_base_each_count_once(base, tmp_path):
