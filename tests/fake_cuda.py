@@ -1,7 +1,8 @@
 """A pretended GPU, to find misplaced tensors where there is none.
 
 Tensors stay on the CPU, but those that were sent to "cuda" say that they are there. So the code
-under test takes its CUDA branches, and mixing devices raises as it would on a GPU.
+under test takes its CUDA branches, and mixing devices raises as it would on a GPU. The pretence
+stops within a backward pass, so blocks cannot be checkpointed under it.
 """
 
 import contextlib
@@ -11,7 +12,6 @@ from unittest import mock
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils import checkpoint
 from torch.utils._python_dispatch import TorchDispatchMode
 
 HAS_GPU = torch.cuda.is_available()
@@ -131,7 +131,5 @@ def fake_cuda():
         stack.enter_context(patch(torch.autograd, "_engine_run_backward", _backward))
         stack.enter_context(patch(torch.backends.cuda, "preferred_blas_library"))
         stack.enter_context(patch(torch.backends.cudnn, "is_acceptable", return_value=False))
-        checks = checkpoint._allowed_determinism_checks_to_fns  # which would compare devices
-        stack.enter_context(mock.patch.dict(checks, default=checks["none"]))
         stack.enter_context(_Functions())
         yield CUDA

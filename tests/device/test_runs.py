@@ -20,7 +20,7 @@ RUNS = {
     **{method: {"method": method} for method in ("jft", "crt", "dpsgd", "redacted", "none")},
     "screened": {"first_phase": "screened"},
     "missed_epsilon": {"missed_epsilon": 300, "secure_noise": True},
-    "lora": {"lora_rank": 2, "gradient_checkpointing": True},
+    "lora": {"lora_rank": 2, "gradient_checkpointing": HAS_GPU},
     "float32": {"bf16": False, "replacement": "fakes"},
 }
 
