@@ -42,7 +42,9 @@ _PAIRS = [
         ("|", r"^ *\|(?P<key>[^|\n]{1,60})\|(?P<value>[^|\n]{1,200})\| *+\r?$(?!\n[ |:]*--)"),
     )
 ]
-_TABLE = regex.compile(r"(?P<header>\|[^\n]*+)\n[ |:-]*--[ |:\r-]*(?:\n *(?P<row>\|[^\n]*+))++")
+_TABLE = regex.compile(
+    r"(?m)^[^|\n]*+(?P<header>\|[^\n]*+)\n[ |:-]*--[ |:\r-]*(?:\n *(?P<row>\|[^\n]*+))++"
+)
 _CELL = regex.compile(r"(?<=\|)[^|\n]*+")
 _VARIABLE = regex.compile(r"[A-Z][A-Z\d_]*_(?:(?P<KEY>TOKEN|KEY)|(?P<PASSWORD>PASS))")
 _CREDENTIALS = ("KEY", "PASSWORD", "USERNAME")

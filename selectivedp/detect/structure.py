@@ -23,7 +23,7 @@ _MARKUP = re.compile(
     r"|\[/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS)\]"
 )
 _ODD_SPACE = re.compile(r"[\t\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
-_IDENTIFIER = re.compile(r"(?!.*\d{3})[$@]?[A-Za-z_][\w.-]{0,63}", re.ASCII)
+_IDENTIFIER = re.compile(r"(?!(?:\D*+\d){3})[$@]?[A-Za-z_][\w.-]{0,63}", re.ASCII)
 _TYPES = word_set("array boolean function integer null number object string")
 _OF_A_FUNCTION = word_set("arguments parameters input_schema")
 _IDENTITIES = word_set("FIRST_NAME ID LAST_NAME PASSWORD PERSON USERNAME")
@@ -104,7 +104,8 @@ def is_field_name(key: str) -> bool:
     """Whether a key is like "order_id" or "Due date", and unlike a name or a number."""
     words = words_of(key)
     if _IDENTIFIER.fullmatch(key):
-        return not any(lexicon.is_name(word) and _is_unusual(word) for word in words)
+        names = [word for word in words if lexicon.is_name(word) and not lexicon.is_ordinary(word)]
+        return not (any(map(_is_unusual, names)) or (names and key.istitle()))
     has_only_words = key.replace(" ", "").isalpha() and not any(map(_is_unusual, words))
     return has_only_words and not lexicon.is_given_name(words[0])
 

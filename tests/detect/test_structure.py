@@ -21,7 +21,7 @@ from selectivedp.views.public_model import PublicModel
         '{"username":"[[manager]]","password":"[[sunshine]]"}',
         'tool: {\n  "db": {"userName" :\t"[[manager]]",\n "api_key": ["[[open door]]"]}}',
         '{"sku_code": "blue", "has_password": true, "password_hint": null}',
-        '{"[[jo@example.com]]": {"status": "open"}, "[[Sheri]]": "late"}',
+        '{"[[jo@example.com]]": {"status": "open"}, "[[Sheri]]": "late", "[[Amy]]": "x", "[[AB12CD3]]": "y"}',
         '{"username": "[[jsmithx]]", "seen": {"[[jsmithx]]": "today"}}',
         '{"note": "Thanks,\\n[[Sheri]]"}',
         '{"name": "get_order", "arguments": {"name": "[[long day]]"}}',
