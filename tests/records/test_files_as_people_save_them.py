@@ -77,7 +77,7 @@ def test_every_form_gives_the_same_records(load, name):
 
 
 @pytest.mark.parametrize(
-    "text", ["José", "It’s 5 € – “ok”", "plain\n" * 20_000 + "Müller"], ids=len
+    "text", ["José", "It’s 5 € – “ok”", "plain " * 20_000 + "\nMüller"], ids=len
 )
 def test_windows_1252_is_read_wherever_it_first_shows(load, text):
     assert texts(load("a.txt", text.encode("cp1252"))) == text.split("\n")
@@ -230,11 +230,12 @@ def test_a_secret_that_a_spreadsheet_has_rounded_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".txt", ".jsonl", ".parquet"])
-def test_a_record_over_the_limit_is_refused_in_any_format(tmp_path, suffix):
-    path, text = tmp_path / f"a{suffix}", "a" * 20_000_001
+def test_a_record_over_the_limit_is_refused_in_any_format(tmp_path, suffix, monkeypatch):
+    monkeypatch.setattr("selectivedp.records.content.MAX_RECORD_CHARACTERS", 2000)
+    path, text = tmp_path / f"a{suffix}", "a" * 2001
     if suffix == ".parquet":
         pd.DataFrame({"text": [text]}).to_parquet(path)
     else:
         path.write_text(json.dumps(text))
-    with pytest.raises(InputError, match="1: over the limit of 20,000,000 characters"):
+    with pytest.raises(InputError, match="1: over the limit of 2,000 characters"):
         load_records(path)
