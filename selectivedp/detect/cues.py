@@ -152,7 +152,7 @@ def _value(text: str, start: int, end: int, label: str, bare: bool) -> Iterator[
     if not match or not words:
         return
     if label == "ZIP" and (code := _ZIP.match(text, start, end)):
-        yield Span(*code.span(), label)
+        yield Span(code.start(), code.end(), label)
         return
     quoted = match.start("value") > start
     remarks = [fold(w[0]) in FUNCTION_WORDS or fold(w[0]) in _PREDICATES for w in words]

@@ -6,7 +6,7 @@ import regex
 
 from selectivedp.detect.labels import RELATIONS
 from selectivedp.detect.lexicon import FUNCTION_WORDS, MODAL_NAMES, is_given_name, is_name
-from selectivedp.detect.patterns import either, matches
+from selectivedp.detect.patterns import Shape, either, matches
 from selectivedp.detect.words import is_name_too
 from selectivedp.spans import Span
 
@@ -24,15 +24,21 @@ _ENDS_CLAUSE = regex.compile(r"[,.!;)]| *(?:\n|\Z)| and\b")
 _CONTENT_WORD = rf"(?!(?i:{either(' '.join(sorted(FUNCTION_WORDS)))})\b)"
 _STREETS = "street road lane avenue boulevard terrace crescent"
 _STREETS_TOO = f"{_STREETS} drive close way"  # only after a cue
-_STREET_AFTER_CUE = regex.compile(
-    r"(?i)\b(?:li(?:ves?|ved|ving)|resid\w+|mov(?:ed|ing)|located|house|home|flat|apartment)"
-    r"(?: is)? (?:on|in|at|to|off) "
-    rf"(?P<secret>(?:{_CONTENT_WORD}[\p{{L}}'’]++ ){{1,2}}{either(_STREETS_TOO)})\b"
+_STREET_AFTER_CUE = Shape(
+    "LOCATION",
+    regex.compile(
+        r"(?i)\b(?:li(?:ves?|ved|ving)|resid\w+|mov(?:ed|ing)|located|house|home|flat|apartment)"
+        r"(?: is)? (?:on|in|at|to|off) "
+        rf"(?P<secret>(?:{_CONTENT_WORD}[\p{{L}}'’]++ ){{1,2}}{either(_STREETS_TOO)})\b"
+    ),
 )
 _CAPITALS = rf"\b(?:{_CONTENT_WORD}\p{{Lu}}[\p{{L}}'’]++ ){{1,3}}"
-_INSTITUTION = regex.compile(
-    rf"{_CAPITALS}(?:Hospital|Clinic|Hospice|Infirmary|(?:Medical|Health) Cent(?:er|re)"
-    r"|(?:Nursing|Care) Home|(?:High|Middle|Primary|Elementary) School)\b"
+_INSTITUTION = Shape(
+    "ORG",
+    regex.compile(
+        rf"{_CAPITALS}(?:Hospital|Clinic|Hospice|Infirmary|(?:Medical|Health) Cent(?:er|re)"
+        r"|(?:Nursing|Care) Home|(?:High|Middle|Primary|Elementary) School)\b"
+    ),
 )
 _HAS_A_PLACE = regex.compile(
     r"(?i)" + either(_STREETS_TOO + " hosp clinic infirm cent home school")
@@ -49,8 +55,8 @@ def find_plain_names(text: str) -> Iterator[Span]:
         if is_given_name(given) and is_name_too(given) and is_name_too(surname):
             yield Span(match.start(), match.end("surname"), "PERSON")
     if _HAS_A_PLACE.search(text):
-        yield from (Span(*m.span("secret"), "LOCATION") for m in matches(_STREET_AFTER_CUE, text))
-        yield from (Span(*m.span(), "ORG") for m in matches(_INSTITUTION, text))
+        yield from _STREET_AFTER_CUE.find(text)
+        yield from _INSTITUTION.find(text)
 
 
 def _end_of_name(text: str, match: regex.Match) -> int | None:
