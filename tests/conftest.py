@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -12,6 +13,13 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl-C ignored, and several tests send one.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_garbage_collection():
+    """The libraries hold millions of objects, which each full collection would go through."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

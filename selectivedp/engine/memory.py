@@ -39,14 +39,14 @@ class Footprint(NamedTuple):
         shapes = _matrix_shapes(model)
         in_blocks = {weight for block in blocks_of(model) for weight in block.parameters()}
         inner = [weight for weight in trained if weight in in_blocks and weight.dim() > 1]
-        is_adapter = bool(inner) and all(is_thin(weight.shape) for weight in inner)
+        frozen = [shapes[weight] for weight in in_blocks - set(trained) if weight in shapes]
+        is_adapter = bool(inner and frozen) and all(is_thin(weight.shape) for weight in inner)
         state = _STATE_BYTES * sum(weight.numel() for weight in trained)
         vocabulary, width = max(shapes.values(), key=max, default=(0, 0))
         state += value_bytes * vocabulary * (width + rows_at_a_time(next(iter(trained)).device))
         if not is_adapter:
             per_token = _HELD_IF_TRAINED * value_bytes * sum(map(sum, shapes.values()))
             return cls(per_token, per_token // 2, state, is_adapter)
-        frozen = [shapes[weight] for weight in in_blocks - set(trained) if weight in shapes]
         per_token = round(_HELD_IF_FROZEN * value_bytes * sum(map(sum, frozen)))
         blocks = len(blocks_of(model))
         return cls(per_token, 2 * per_token // blocks + blocks * width * value_bytes, state, True)

@@ -177,7 +177,8 @@ def add_piece(total: Tensor, piece: Piece) -> None:
 
 def is_thin(shape: torch.Size) -> bool:
     """Whether a weight is like LoRA's, whose gradient is smaller than a few tokens' factors."""
-    return min(shape) <= _THIN_SIDE and max(shape) >= _THIN_RATIO * min(shape)
+    is_narrow = min(shape) <= _THIN_SIDE and max(shape) >= _THIN_RATIO * min(shape)
+    return is_narrow and shape.numel() <= _LARGE
 
 
 def formed_in_float32(outer: Outer) -> Tensor:

@@ -79,7 +79,10 @@ def _phase_bytes(engine: Engine, sample: Encoded, phase: PlannedPhase) -> int:
     tokens = min(engine.room.tokens, in_a_batch)
     step = engine.footprint.step_bytes(tokens, longest, bool(engine.room.checkpointed))
     trained = sum(weight.nbytes for weight in engine.parameters.values())
-    return step + (TEACHERS * trained if phase.teachers else 0)
+    copies = TEACHERS if phase.teachers else 0
+    if phase.noised and engine.footprint.is_adapter:  # each unit's gradient is formed
+        copies += phase.batch_size * tokens // max(in_a_batch, 1)
+    return step + copies * trained
 
 
 def _phase_seconds(engine: Engine, sample: Encoded, phase: PlannedPhase, scored: float) -> float:
