@@ -6,6 +6,7 @@ import torch
 
 from selectivedp.models.adapters import has_adapter
 from selectivedp.models.recurrent import is_recurrent
+from selectivedp.models.weights import last_linear_layer
 
 LARGE_MODEL = 1_000_000_000  # parameters
 _TOY_PARAMETERS = 10_000_000
@@ -20,6 +21,7 @@ class ModelFacts(NamedTuple):
         rate_scale: What a transformer's default learning rates are multiplied by.
         pretrained: Whether it is large enough to have knowledge to keep.
         adapted: Whether an adapter is what gets trained.
+        has_new_classes: Whether it is a pretrained classifier whose last layer is still untrained.
     """
 
     task: str = "causal"
@@ -27,6 +29,7 @@ class ModelFacts(NamedTuple):
     pretrained: bool = True
     recurrent: bool = False
     adapted: bool = False
+    has_new_classes: bool = False
 
     @classmethod
     def of(cls, model: Any, task: str, gets_adapter: bool = False) -> "ModelFacts":
@@ -38,12 +41,19 @@ class ModelFacts(NamedTuple):
             scale = _ADAPTER_RATE_SCALE
         elif pretrained:
             scale = _rate_scale(model)
-        return cls(task, scale, pretrained, recurrent, adapted)
+        has_new_classes = task == "classification" and pretrained and _ends_untrained(model)
+        return cls(task, scale, pretrained, recurrent, adapted, has_new_classes)
 
 
 def is_large(model: Any) -> bool:
     """Whether a second copy of it, or Adam's moments for all of it, may not fit in memory."""
     return not is_recurrent(model) and model.num_parameters() >= LARGE_MODEL
+
+
+def _ends_untrained(model: Any) -> bool:
+    """transformers starts a bias at exactly zero."""
+    bias = getattr(last_linear_layer(model), "bias", None)
+    return bias is not None and bias.requires_grad and not bias.any()
 
 
 def _rate_scale(model: Any) -> float:

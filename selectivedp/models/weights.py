@@ -30,6 +30,12 @@ def trainable_weights(model: Any, embeddings: bool = True) -> dict[str, Tensor]:
     return {name: weight for name, weight in weights.items() if weight not in left_out} or weights
 
 
+def last_linear_layer(model: Any) -> Any:
+    """Of a classifier, the layer that gives the classes' logits. None if there is no linear one."""
+    layers = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)]
+    return layers[-1] if layers else None
+
+
 def first_non_finite(weights: Mapping[str, Tensor]) -> str | None:
     """The name of a weight that holds a NaN or an infinity, if one does."""
     for name, weight in weights.items():

@@ -63,7 +63,7 @@ def estimate(job: Job) -> Estimate:
     at_rest = bytes_in_use(job.model.device)
     for phase, view in zip(plan.phases, views, strict=True):
         if isinstance(view, Encoded):
-            engine = job.engine(phase.train_embeddings)
+            engine = job.engine(phase)
             peak = max(peak, at_rest + _phase_bytes(engine, view, phase))
             seconds += _phase_seconds(engine, view, phase, scored) / job.processes.count
     ledger = Ledger([*plan.earlier, *plan.mechanisms])

@@ -80,7 +80,7 @@ def fit(
         prepared.batches,
         model,
         weights=trainable_weights(model),
-        weights_of=lambda phase: trainable_weights(model, phase.train_embeddings),
+        weights_of=lambda phase: phase.weights_in(model),
         start=prepared.start,
         claim=claim,
         options=job.options,

@@ -34,7 +34,7 @@ from selectivedp.recipes import BatchLoss, recipe_for
 from selectivedp.records import Columns, Source, spans_detector
 from selectivedp.training.corpus import Corpus, check_same_everywhere, load_corpus
 from selectivedp.training.model_choices import adapter_for, asks_for_cpu
-from selectivedp.training.planning import Plan, make_plan
+from selectivedp.training.planning import Plan, PlannedPhase, make_plan
 from selectivedp.training.run_folder import fingerprint
 from selectivedp.training.tasks import KINDS, Model, columns_for, load_task, settled, task_of
 
@@ -111,9 +111,10 @@ class Job:
     def progress(self) -> Progress:
         return partial(progress_bar, show=self.shows_progress)
 
-    def engine(self, embeddings: bool = True) -> Engine:
-        weights = trainable_weights(self.model, embeddings).values()
-        return engine_for(self.model, weights, self.options.runtime.bf16, self.processes)
+    def engine(self, phase: PlannedPhase | None = None) -> Engine:
+        """For the weights that a phase trains; by default for all trainable ones."""
+        weights = phase.weights_in(self.model) if phase else trainable_weights(self.model)
+        return engine_for(self.model, weights.values(), self.options.runtime.bf16, self.processes)
 
     def settings(self) -> dict[str, Any]:
         """What a resumed run must repeat. Nothing in it depends on the data's text."""

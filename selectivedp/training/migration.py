@@ -15,6 +15,7 @@ def as_begun(job: Job, claim: Claim) -> Job:
     """The job with the defaults that its first try had, so that it ends as that one planned."""
     if claim.format_version > 1:
         return job
+    job = replace(job, facts=job.facts._replace(has_new_classes=False))
     privacy = job.options.privacy
     has_first_phase = "first_phase" in recipe_for(privacy).honours
     if has_first_phase and privacy.first_phase is None and privacy.missed_target is None:

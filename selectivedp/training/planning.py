@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+from torch import Tensor
+
 from selectivedp.accounting import (
     Epsilons,
     Mechanism,
@@ -15,11 +17,16 @@ from selectivedp.accounting import (
     epsilons,
 )
 from selectivedp.errors import InputError
-from selectivedp.models import ModelFacts
+from selectivedp.models import ModelFacts, trainable_weights
+from selectivedp.models.weights import last_linear_layer
 from selectivedp.options import Options
 from selectivedp.recipes import Allowance, Loss, Phase, Teachers, for_epsilon, recipe_for
 from selectivedp.training.optimizers import rate_curve
-from selectivedp.training.schedules import noise_free_defaults, noised_defaults
+from selectivedp.training.schedules import (
+    noise_free_defaults,
+    noised_defaults,
+    suits_last_layer_alone,
+)
 from selectivedp.views import View
 
 
@@ -46,6 +53,15 @@ class PlannedPhase:
     teachers: Teachers | None = None
     releases: Mechanism | None = None
     releases_per_visit: int = 0
+    last_layer_alone: bool = False
+
+    def weights_in(self, model: Any) -> dict[str, Tensor]:
+        """Those that it trains, by name."""
+        weights = trainable_weights(model, self.train_embeddings)
+        if not self.last_layer_alone:
+            return weights
+        own = set(last_linear_layer(model).parameters())
+        return {name: weight for name, weight in weights.items() if weight in own}
 
     @property
     def noised(self) -> bool:
@@ -143,10 +159,17 @@ def _scheduled(
     phase = phases[index]
     if phase.teachers and (phase.noise is not None or phase.releases):
         raise InputError(f"the phase {phase.name} has teachers, so no noise can protect it")
+    epsilon = options.privacy.epsilon
+    is_plain_dpsgd = len(phases) == 1 and phase.noise is for_epsilon
+    last_layer_alone = (
+        is_plain_dpsgd
+        and not _has_chosen_layers(phase, options)
+        and suits_last_layer_alone(model, units, epsilon)
+    )
     if phase.noise is None:
         usual = noise_free_defaults(model, units, sees_replacements=phase.view.sees != "original")
     elif phase.loss.over_units:
-        usual = noised_defaults(model, units, options.privacy.epsilon, is_first=index == 0)
+        usual = noised_defaults(model, units, epsilon, index == 0, last_layer_alone)
     else:
         raise InputError(f"the phase {phase.name} is noised, so its loss must be a sum over units")
 
@@ -183,7 +206,15 @@ def _scheduled(
         stage=sum(not each.schedule.alternates for each in phases[1 : index + 1]),
         window=phase.schedule.window,
         teachers=teachers,
+        last_layer_alone=last_layer_alone,
     )
+
+
+def _has_chosen_layers(phase: Phase, options: Options) -> bool:
+    """A learning rate counts too, since one for all layers is far too low for the last alone."""
+    schedules = (options.schedule, phase.schedule)
+    is_set = any(each.learning_rate or each.train_embeddings for each in schedules)
+    return is_set or options.model.full_finetuning
 
 
 def _with_releases(

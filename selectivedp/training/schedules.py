@@ -28,10 +28,12 @@ class _Noised(NamedTuple):
 
 _TRANSFORMER_FIRST = _Noised(batch_in_roots=4, epochs=4, drift=0.01)
 _TRANSFORMER_LATER = _Noised(batch_in_roots=4, epochs=2, drift=0.007)
+_LAST_LAYER = _Noised(batch_in_roots=4, epochs=10, drift=1.3)
 _RECURRENT_FIRST = _Noised(batch_in_roots=2, epochs=8, drift=0.4)
 _RECURRENT_LATER = _Noised(batch_in_roots=3, epochs=4, drift=0.05)
 
 _FULL_DRIFT = 3000  # units x epsilon, below which there is less signal to follow
+_ENOUGH_FOR_ALL_LAYERS = 30_000  # units x epsilon
 _FEWEST_STEPS = 16  # that a noised rate counts
 
 
@@ -55,9 +57,18 @@ def noise_free_defaults(model: ModelFacts, units: int, sees_replacements: bool) 
     )
 
 
-def noised_defaults(model: ModelFacts, units: int, epsilon: float, is_first: bool) -> Defaults:
+def suits_last_layer_alone(model: ModelFacts, units: int, epsilon: float) -> bool:
+    """Whether a classifier has too few units to learn anything through noise on every weight."""
+    return model.has_new_classes and not model.adapted and units * epsilon < _ENOUGH_FOR_ALL_LAYERS
+
+
+def noised_defaults(
+    model: ModelFacts, units: int, epsilon: float, is_first: bool, last_layer_alone: bool
+) -> Defaults:
     """For a noised phase. One that is not the first has an earlier one's learning to keep."""
-    if model.recurrent:
+    if last_layer_alone:
+        usual, model = _LAST_LAYER, model._replace(rate_scale=1.0)
+    elif model.recurrent:
         usual = _RECURRENT_FIRST if is_first else _RECURRENT_LATER
     else:
         usual = _TRANSFORMER_FIRST if is_first else _TRANSFORMER_LATER

@@ -242,3 +242,20 @@ def test_a_completion_goes_on_from_a_prompts_messages(make_trainer, steps, reply
     whole = "system: Be kind\nassistant: Hello\nuser: Go\nassistant: Bye"
     assert decode(example["input_ids"][1:-1]).strip() == whole
     assert decode([token for token in example["labels"] if token >= 0][:-1]).strip() == "Bye"
+
+
+@pytest.mark.parametrize(
+    ("options", "is_last_alone"),
+    [({}, True), ({"learning_rate": 1e-3}, False), ({"full_finetuning": True}, False)],
+)
+def test_dpsgd_on_few_units_trains_only_a_new_classifiers_last_layer(
+    make_trainer, monkeypatch, options, is_last_alone
+):
+    monkeypatch.setattr("selectivedp.models.facts._TOY_PARAMETERS", 0)  # as if pretrained
+    model = tiny.stock("distilbert", "classification", 1024, num_labels=2)
+    before = {name: weight.clone() for name, weight in model.named_parameters()}
+    rows = [{"text": "ok " * n, "label": n % 2} for n in range(1, 9)]
+    make_trainer(rows, model, method="dpsgd", **options).train()
+    changed = {name for name, weight in model.named_parameters() if not weight.equal(before[name])}
+    assert {"classifier.weight", "classifier.bias"} <= changed
+    assert (len(changed) == 2) == is_last_alone
