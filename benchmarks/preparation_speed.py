@@ -107,7 +107,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds abcd/ and wikitext2_raw/")
     parser.add_argument("released", type=Path, help="the folder of the released tree")
-    parser.add_argument("--words", type=int, default=4000, help="of each input")
+    parser.add_argument("--words", type=int, default=3000, help="of each input")
     options = parser.parse_args()
     with start(options.released) as old, start(Path(__file__).parent.parent) as new:
         print("released / this tree")
