@@ -4,7 +4,6 @@ import time
 
 from detect_quality import data_parser
 
-from selectivedp import devices
 from selectivedp.detect import detect_records, get_detector
 from selectivedp.records import Record, load_records
 
@@ -24,21 +23,21 @@ def speed(data, detectors, words):
         for spec in detectors:
             detector = get_detector(spec)
             detector.detect([records[-1].text])
-            start = time.perf_counter()
+            wall, cpu = time.perf_counter(), time.process_time()
             detect_records(sample, detector)
-            rates.append(count / (time.perf_counter() - start))
+            rates.append(count / (time.process_time() - cpu))
+            by_wall = count / (time.perf_counter() - wall)
             ratio = f"{rates[-1] / rates[0]:.2f} x {detectors[0]}"
-            print(f"{name:6}{spec:9}{rates[-1]:8.0f} words/s  {ratio}", flush=True)
+            print(
+                f"{name} {spec}: {rates[-1]:.0f} by CPU time ({ratio}), {by_wall:.0f} by wall"
+            )
 
 
 def main():
     parser = data_parser(__doc__)
     parser.add_argument("--detectors", nargs="+", default=["presidio", "fast", "default", "screen"])
     parser.add_argument("--words", type=int, default=8_000)
-    parser.add_argument("--float32", action="store_true", help="as on a CPU without bfloat16")
     options = parser.parse_args()
-    if options.float32:
-        devices.has_fast_bf16 = lambda device: False
     speed(options.data, options.detectors, options.words)
 
 

@@ -95,7 +95,7 @@ def test_int8_is_used_only_where_predictions_stay_close(spread, suits, monkeypat
 
 @pytest.mark.parametrize(("gigabytes", "rows"), [(80, 1024), (16, 256), (0, 1)])
 def test_a_gpu_takes_the_rows_that_it_has_room_for(gigabytes, rows, monkeypatch):
-    monkeypatch.setattr("selectivedp.models.workload._free_bytes", lambda _: gigabytes * 1e9)
+    monkeypatch.setattr("selectivedp.models.workload.free_bytes", lambda _: gigabytes * 1e9)
     medium = SimpleNamespace(
         config=GPT2Config(n_embd=1024, n_layer=24), device=torch.device("cuda")
     )

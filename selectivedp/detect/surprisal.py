@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.functional import cross_entropy, pad
 
+from selectivedp.engine.memory import is_out_of_memory
 from selectivedp.errors import DetectionError, UnsupportedModelError
 from selectivedp.models import autocast
 from selectivedp.models.rewinding import RewindingDecoder
-from selectivedp.models.workload import is_out_of_memory
 
 CONTEXT = 96
 STEP = 4  # tokens that a row reads at a time; those after a word that gets masked are wasted

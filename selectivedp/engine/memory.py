@@ -63,12 +63,17 @@ class Footprint(NamedTuple):
     def affordable_tokens(self, device: torch.device) -> int:
         """The size of a micro-batch."""
         if device.type == "cuda":
-            cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-            free = torch.cuda.mem_get_info(device)[0] + cached - self.state
+            free = free_bytes(device) - self.state
             return max(64, min(32768, free // 2 // self.per_token))
         room = _CPU_BYTES_FOR_ADAPTER if self.is_adapter else _CPU_BYTES
         keeps_a_core_busy = min(8192, (1 << 29) // self.per_token)  # for a small model
         return max(64, min(2048, room // self.per_token), keeps_a_core_busy)
+
+
+def free_bytes(gpu: torch.device) -> int:
+    """What a GPU has free, and what torch holds there unused."""
+    cached = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+    return torch.cuda.mem_get_info(gpu)[0] + cached
 
 
 def bytes_in_use(device: torch.device) -> int:

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-import torch
-
+from selectivedp.engine.memory import free_bytes, is_out_of_memory
 from selectivedp.errors import SelectiveDPError
 
 T = TypeVar("T")
@@ -33,7 +32,7 @@ class Workload:
             config = model.config.get_text_config()
             cached = 2 * config.num_hidden_layers * config.hidden_size * capacity
             row_bytes = _FLOAT_BYTES * (cached + width * config.vocab_size)
-            room = _SHARE_OF_FREE_MEMORY * _free_bytes(model.device)
+            room = _SHARE_OF_FREE_MEMORY * free_bytes(model.device)
             while rows > 1 and rows * row_bytes > room:
                 rows //= 2
         return cls(rows)
@@ -52,16 +51,3 @@ class Workload:
                     "row at a time; free some memory on its device"
                 )
             self.size //= 2
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    signs = ("can't allocate memory", "out of memory")
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
-        sign in str(error) for sign in signs
-    )
-
-
-def _free_bytes(device: torch.device) -> int:
-    """What the device has free, and what torch holds there unused."""
-    free, _ = torch.cuda.mem_get_info(device)
-    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
