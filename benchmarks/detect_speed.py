@@ -28,9 +28,7 @@ def speed(data, detectors, words):
             rates.append(count / (time.process_time() - cpu))
             by_wall = count / (time.perf_counter() - wall)
             ratio = f"{rates[-1] / rates[0]:.2f} x {detectors[0]}"
-            print(
-                f"{name} {spec}: {rates[-1]:.0f} by CPU time ({ratio}), {by_wall:.0f} by wall"
-            )
+            print(f"{name} {spec}: {rates[-1]:.0f} by CPU time ({ratio}), {by_wall:.0f} by wall")
 
 
 def main():

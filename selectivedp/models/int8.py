@@ -138,7 +138,7 @@ class Int8Linear(nn.Module):
         image = integers[None, None].permute(0, 3, 1, 2)
         inputs = image, 1.0, self._zero  # with their scale and zero point
         weights = self._packed, self._scales, torch.zeros(len(self._scales), dtype=torch.long)
-        bias, outputs, activation = None, (1.0, 0, torch.float32), ("none", [], "")
+        bias, outputs, activation = None, (1.0, 0, torch.float32), ("none", (), "")
         found = torch.ops.onednn.qconv_pointwise(
             *inputs, *weights, bias, *_POINTWISE, *outputs, *activation
         )
