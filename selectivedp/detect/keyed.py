@@ -12,34 +12,35 @@ from selectivedp.detect.structure import Content, content_of, is_field_name
 from selectivedp.records.json_text import documents_in
 from selectivedp.spans import Span
 
-_QUOTED = (
-    r"""(?:"(?P<value>[^"\n]{1,200})"|'(?P<value>[^'\n]{1,200})'|`(?P<value>[^`\n]{1,200})`)"""
+# A backslash may escape a quote, or be the value's last character.
+_QUOTED = "(?:{})".format(
+    "|".join(rf"{q}(?P<value>(?:[^{q}\\\n]++|\\.)++|[^{q}\n]++){q}" for q in "\"'`")
 )
 _NAME = r"[A-Za-z][\w.-]{0,60}+"
 _COMPOUND = r"(?=[A-Za-z]++[_.-][A-Za-z]|[a-z]++[A-Z])"
 # To the end of the line or a comment. In YAML it may begin on the next line.
 _REST = (
-    rf"(?:(?: *[|>][-+]?)? *\r?\n +(?![\w-]+:)| +)(?:{_QUOTED}|(?P<value>[^\s\"'`][^\n]{{0,200}}?)"
+    rf"(?:(?: *[|>][-+]?)? *\r?\n +(?![\w-]+:)| +)(?:{_QUOTED}|(?P<value>[^\s\"'`][^\n]*?)"
     r"(?= #|,? [\w-]+: |\r?$))"
 )
-# Each pattern, after a sign without which it cannot match.
+# Each pattern, after a sign without which it cannot match. A quoted value may hold more pairs.
 _PAIRS = [
     (sign, regex.compile(pattern, regex.MULTILINE))
     for sign, pattern in (
-        ("'", rf"'(?P<key>[\w .-]{{1,60}})' *(?::|=>)\s*(?:{_QUOTED}|(?P<value>\d+))"),
-        ('"', rf'"(?P<key>[\w .-]{{1,60}})" *(?::|=>)\s*(?:{_QUOTED}|(?P<value>\d+))'),
+        ("'", rf"'(?P<key>[\w .-]{{1,60}})' *(?::|=>)\s*(?:(?={_QUOTED})|(?P<value>\d+))"),
+        ('"', rf'"(?P<key>[\w .-]{{1,60}})" *(?::|=>)\s*(?:(?={_QUOTED})|(?P<value>\d+))'),
         (
             "</",
             rf"<(?:\w+:)?(?P<key>{_NAME})(?:\s[^<>]{{0,200}})?>\s*+(?:<!\[CDATA\[)?"
-            r"(?P<value>[^<>]{1,200}?)(?:\]\]>)?\s*</",
+            r"(?P<value>(?:[^<>\]]++|\](?!\]>))++)(?:\]\]>)?\s*</",
         ),
-        ("=", rf"(?<![\w.])(?P<key>{_NAME}) *=(?!=) *(?:{_QUOTED}|(?P<value>[^\s&;\"'<>]+))"),
-        ("=", r"^(?:export )?(?P<key>[A-Z][A-Z\d_]{0,60}+)=(?P<value>[^\s\"'][^\n#=]{0,200}+)$"),
+        ("=", rf"(?<![\w.])(?P<key>{_NAME}) *=(?!=) *(?:(?={_QUOTED})|(?P<value>[^\s&;\"'<>]+))"),
+        ("=", r"^(?:export )?(?P<key>[A-Z][A-Z\d_]{0,60}+)=(?P<value>[^\s\"'][^\n#=]*+)$"),
         (":", rf"(?<![\w.-]){_COMPOUND}(?P<key>{_NAME}) *:{_REST}"),
         (":", rf"^(?: +| *[-*] +)(?P<key>{_NAME}) *:{_REST}"),
         (":", rf"\b(?P<key>{_NAME})(?: +:|:(?= *[|>][-+]?\r?$)){_REST}"),
         (":", rf"(?P<mark>\*\*|__|`)(?P<key>[\w .-]{{1,60}}?)(?::(?P=mark)|(?P=mark) *:){_REST}"),
-        ("|", r"^ *\|(?P<key>[^|\n]{1,60})\|(?P<value>[^|\n]{1,200})\| *+\r?$(?!\n[ |:]*--)"),
+        ("|", r"^ *\|(?P<key>[^|\n]{1,60})\|(?P<value>[^|\n]++)\| *+\r?$(?!\n[ |:]*--)"),
     )
 ]
 _TABLE = regex.compile(
@@ -49,6 +50,7 @@ _CELL = regex.compile(r"(?<=\|)[^|\n]*+")
 _VARIABLE = regex.compile(r"[A-Z][A-Z\d_]*_(?:(?P<KEY>TOKEN|KEY)|(?P<PASSWORD>PASS))")
 _CREDENTIALS = ("KEY", "PASSWORD", "USERNAME")
 _NO_VALUE = regex.compile(r"(?i)true|false|null|none|\W*")
+_FEWEST_SIGNS = 4  # of a password that has nothing else
 
 
 class Keyed(NamedTuple):
@@ -63,7 +65,7 @@ def find_keyed(text: str) -> Keyed:
     spans = [
         span
         for document in documents_in(text)
-        for start, end, kind, path, _ in content_of(text, document)
+        for start, end, kind, path, *_ in content_of(text, document)
         if kind != "key" and path
         for span in _judged(text, path, start, end)
     ]
@@ -101,11 +103,19 @@ def _in_tables(text: str) -> Iterator[Span]:
                 yield from _judged(text, (key,), *cell.span())
 
 
+def _inherited(path: Path) -> str | None:
+    """All that stands under a password or a key is secret, unless it is a schema of one."""
+    is_schema = "properties" in path or path[-1] == "description"
+    labels = (cued_label((key,), "") for key in path[:-1] if not is_schema)
+    return next((label for label in labels if label in ("KEY", "PASSWORD")), None)
+
+
 def _judged(text: str, path: Path, start: int, end: int) -> Iterator[Span]:
     written = text[start:end]
     value = written.strip()
     variable = _VARIABLE.fullmatch(path[-1])
-    label = variable.lastgroup if variable else cued_label(path, value)
-    if label and not _NO_VALUE.fullmatch(value):
+    label = variable.lastgroup if variable else cued_label(path, value) or _inherited(path)
+    is_signs = label == "PASSWORD" and len(value) >= _FEWEST_SIGNS and not value.isalpha()
+    if label and (is_signs or not _NO_VALUE.fullmatch(value)):
         start += written.index(value)
         yield Span(start, start + len(value), label)

@@ -8,7 +8,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from selectivedp.detect import lexicon
-from selectivedp.records.json_text import Document, Scalar, documents_in, unescaped
+from selectivedp.detect.headers import cued_label
+from selectivedp.records.escapes import Decoded
+from selectivedp.records.json_text import Document, Scalar, documents_in, escapes_in, unescaped
 from selectivedp.records.names import word_set, words_of
 from selectivedp.spans import Span
 
@@ -85,19 +87,29 @@ def content_of(text: str, document: Document) -> Iterator[Scalar]:
         if scalar.kind == "key"
         and (scalar.path[-1] in _OF_A_FUNCTION or scalar.path[-2:-1] == ("function",))
     }
+    keys = {text[each.start : each.end] for each in document.scalars if each.kind == "key"}
     for scalar in document.scalars:
         value, key = text[scalar.start : scalar.end], "".join(scalar.path[-1:])
         if scalar.kind == "key":
             is_structure = is_field_name(value)
         elif scalar.kind == "bare":
-            is_structure = value.isalpha()
+            is_structure = value.lstrip("-").isalpha()
         elif key == "type":
             is_structure = value in _TYPES
+        elif key == "required":  # in a schema, and not of a meeting's attendees
+            is_structure = value in keys and is_field_name(value)
         else:
-            is_a_name = key == "required" or (key == "name" and scalar.parent in functions)
-            is_structure = is_a_name and bool(_IDENTIFIER.fullmatch(value))
+            is_structure = key == "name" and scalar.parent in functions and _is_function_name(value)
         if value and not is_structure:
             yield scalar
+
+
+def _is_function_name(name: str) -> bool:
+    """Whether it is like "get_spotify_song" or "Search", and unlike "Amy" or "john.smith"."""
+    words = words_of(name)
+    if not (words and _IDENTIFIER.fullmatch(name)) or lexicon.is_given_name(words[0]):
+        return False
+    return len(words) > 1 or is_field_name(name)
 
 
 def is_field_name(key: str) -> bool:
@@ -105,6 +117,9 @@ def is_field_name(key: str) -> bool:
     words = words_of(key)
     if _IDENTIFIER.fullmatch(key):
         names = [word for word in words if lexicon.is_name(word) and not lexicon.is_ordinary(word)]
+        is_proper = key.istitle() and key.isalpha() and _is_unusual(key.lower())
+        if is_proper and not cued_label((key,), "100"):  # as "Okonkwo" is, and "Zipcode" is not
+            return False
         return not (any(map(_is_unusual, names)) or (names and key.istitle()))
     has_only_words = key.replace(" ", "").isalpha() and not any(map(_is_unusual, words))
     return has_only_words and not lexicon.is_given_name(words[0])
@@ -115,27 +130,45 @@ def _is_unusual(word: str) -> bool:
 
 
 def spread_in_content(texts: Sequence[str], found: Found, spread: Spread) -> list[list[Span]]:
-    """Run `spread` on a unit's content. A key is marked only if it spells a name or a login."""
+    """Run `spread` on a unit's content. Structure is marked only if it spells a name or a login."""
     contents = list(map(Content, texts))
-    mentions = spread([content.text for content in contents], found)
-    pairs = zip(texts, found, strict=True)
-    labels = {
-        text[start:end].lower(): label
-        for text, spans in pairs
-        for start, end, label in spans
-        if label in _IDENTITIES
-    }
-    return [
-        [*content.within(spans), *own, *_keys_among(text, labels)]
-        if content.has_structure
-        else spans
-        for text, content, spans, own in zip(texts, contents, mentions, found, strict=True)
-    ]
+    plain = list(map(_without_padding, texts, contents))
+    known = [list(map(each.in_decoded, spans)) for each, spans in zip(plain, found, strict=True)]
+    mentions = spread([each.text for each in plain], known)
+    labels = _identities(texts, found)
+    marked = []
+    for text, content, each, spans, own in zip(
+        texts, contents, plain, mentions, found, strict=True
+    ):
+        if content.has_structure:
+            within = content.within(map(each.in_original, spans))
+            spans = [*within, *own, *_scalars_among(text, labels)]
+        marked.append(spans)
+    return marked
 
 
-def _keys_among(text: str, labels: dict[str, str]) -> Iterator[Span]:
-    for document in documents_in(text):
+def _without_padding(text: str, content: Content) -> Decoded:
+    """So that a word is the same with and without escapes."""
+    escapes = (each._replace(character=content.text[each.start]) for each in escapes_in(text))
+    return Decoded.of(content.text, escapes)
+
+
+def _identities(texts: Sequence[str], found: Found) -> dict[str, str]:
+    """The label of each name, word of a name, and login that no field would be called by."""
+    labels = {}
+    for text, spans in zip(texts, found, strict=True):
+        for start, end, label in spans:
+            value = text[start:end].lower()
+            if label in ("PASSWORD", "USERNAME") and not value.isalpha():
+                labels[value] = label
+            elif label in _IDENTITIES:
+                words = value.split() if label == "PERSON" else [value]
+                labels |= {word: label for word in words if word.isalnum() and _is_unusual(word)}
+    return labels
+
+
+def _scalars_among(text: str, labels: dict[str, str]) -> Iterator[Span]:
+    for document in documents_in(text) if labels else ():
         for start, end, kind, *_ in document.scalars:
-            key = text[start:end].lower()
-            if kind == "key" and key in labels and key.isalnum() and _is_unusual(key):
-                yield Span(start, end, labels[key])
+            if kind != "bare" and (label := labels.get(text[start:end].lower())):
+                yield Span(start, end, label)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from selectivedp.errors import InputError
 from selectivedp.records.content import parse_chat, with_row_spans
+from selectivedp.records.json_text import loads_redacted
 from selectivedp.records.layouts import HISTORY, MESSAGES, Part
 from selectivedp.records.messages import as_json, built_in, turns_of
 from selectivedp.records.names import label_of
@@ -118,7 +119,7 @@ def _tools(cell: Any) -> Messages:
             if schemas and all(isinstance(schema, dict) for schema in schemas):
 
                 def to_cell(new: list[Any]) -> Any:
-                    redacted = parse_json(new[0]["content"], TOOLS)
+                    redacted = loads_redacted(new[0]["content"])
                     return spelled_like(cell, list(map(spelled_like, tools, redacted)))
 
                 return Messages([{"role": TOOLS, "content": as_json(schemas)}], to_cell)

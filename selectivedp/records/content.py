@@ -10,7 +10,7 @@ from selectivedp.records.json_text import within_scalars
 from selectivedp.records.messages import Said, turns_of
 from selectivedp.records.names import label_of
 from selectivedp.records.record import Record
-from selectivedp.records.roles import OWN_ROLES, TOOL_CALL, USUAL_ROLES
+from selectivedp.records.roles import OWN_ROLES, TOOL_CALL, TOOLS, USUAL_ROLES
 from selectivedp.records.rows import parse_json, plain
 from selectivedp.records.text_files import SURROGATE
 from selectivedp.records.turns import Turn
@@ -209,7 +209,8 @@ def add_spans(record: Record, spans: Sequence[Span]) -> Record:
 
     Spans that overlap are merged. In a chat they are then cut to the messages' contents, and to
     roles that may be a speaker's name, so that replacing them leaves the chat's structure intact.
-    Likewise they are cut to the strings and numbers of any JSON in the text.
+    Likewise they are cut to the strings and numbers of any JSON in the text, of which they cover
+    only a part.
 
     Args:
         record: The record, whose own spans are kept.
@@ -222,7 +223,8 @@ def add_spans(record: Record, spans: Sequence[Span]) -> Record:
     """
     if not spans:
         return record
-    merged = within_scalars(record.text, merge_spans([*record.spans, *spans]))
+    forms = {turn.start for turn in record.turns if turn.kind in (TOOL_CALL, TOOLS)}
+    merged = within_scalars(record.text, merge_spans([*record.spans, *spans]), forms)
     if record.turns:
         merged = [part for span in merged for part in _within_turns(span, record.turns)]
     return replace(record, spans=tuple(merged))

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import datetime, time
 from typing import Any
 
 from selectivedp.errors import InputError
@@ -71,6 +72,8 @@ def cell_values(cell: Any) -> list[str]:
                 items = list(_printed_items(cell))
                 # Brackets may be part of the secret, as in a password.
                 values += [cell.strip(), *items] if items else []
+        elif isinstance(cell, datetime) and cell.time() == time.min:  # as Excel holds a date
+            values += [cell.date().isoformat()]
         elif cell is not None:
             values.append(scalar_text(cell))
     return values

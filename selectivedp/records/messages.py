@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from selectivedp.errors import InputError
+from selectivedp.records.json_text import loads_redacted
 from selectivedp.records.roles import REASONING, TOOL, TOOL_CALL, USUAL_ROLES, role_meant
 from selectivedp.records.rows import parse_json, plain
 
@@ -70,7 +71,7 @@ def turns_of(message: Any, place: str) -> list[Said]:
         for kind in (TOOL, REASONING, TOOL_CALL)
     )
     texts = [part for part in parts if part.is_content]
-    if results and not texts:
+    if results and not texts and role_meant(role):  # any other role may be a name
         return [*results, *thoughts, *calls]
     text = texts[0].text if len(texts) == 1 else "\n".join(part.text for part in texts)
     paths = tuple(part.paths[0] for part in texts)
@@ -115,8 +116,8 @@ def _is_text(content: Any) -> bool:
     """Whether a tool's result is a string or parts of text, and not data."""
     if not (isinstance(content, list) and content):
         return isinstance(content, str)
-    fields = ({k for k, v in p.items() if v} if isinstance(p, dict) else p for p in content)
-    return all(isinstance(each, str) or each in ({"text"}, {"type", "text"}) for each in fields)
+    fields = ({k for k, v in p.items() if v} if isinstance(p, dict) else None for p in content)
+    return all(each in ({"text"}, {"type", "text"}) for each in fields)
 
 
 def _calls(message: Mapping[str, Any], place: str) -> Iterator[Said]:
@@ -161,9 +162,9 @@ def texts_by_path(message: Mapping[str, Any], texts: Iterator[str]) -> dict[Path
             old = _at(message, path)
             if said.role == TOOL_CALL and not said.is_content:
                 del written[path]
-                call, key = json.loads(text), _arguments_key(old)
-                written[*path, "name"] = call["name"]
-                written[*path, key] = _like(old.get(key), call["arguments"])
+                (name, arguments), key = loads_redacted(text).values(), _arguments_key(old)
+                written[*path, "name"] = name
+                written[*path, key] = _like(old.get(key), arguments)
             else:
                 written[path] = text if isinstance(old, str) else old and _as_data(text)
     return written
@@ -172,7 +173,7 @@ def texts_by_path(message: Mapping[str, Any], texts: Iterator[str]) -> dict[Path
 def _as_data(text: str) -> Any:
     """A result that was data. A bare number with a mask in its place is text."""
     with suppress(ValueError):
-        return json.loads(text)
+        return loads_redacted(text)
     return text
 
 

@@ -6,7 +6,7 @@ import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 
-from selectivedp.records.json_text import unescaped
+from selectivedp.records.json_text import decoded
 from selectivedp.spans import Span
 
 MIN_INSIDE_WORD = 4  # "Ann" is not in "Annual", but "Smith" is in "jsmith"
@@ -34,7 +34,7 @@ class Values:
     def add(self, values: Iterable[tuple[str, str]]) -> None:
         """Add (value, label) pairs. A value keeps its first label."""
         for value, label in values:
-            if words := tuple(_WORD.findall(_fold(value)[0])):
+            if words := tuple(_WORD.findall(_fold(decoded(value).text)[0])):
                 self._labels.setdefault(words, label)
 
     def find(self, text: str) -> list[Span]:
@@ -44,9 +44,10 @@ class Values:
         """
         if not self._labels:
             return []
-        folded, origin = _fold(unescaped(text))
+        plain = decoded(text)
+        folded, origin = _fold(plain.text)
         return [
-            Span(origin[start], max(origin[end], origin[end - 1] + 1), label)
+            plain.in_original(Span(origin[start], max(origin[end], origin[end - 1] + 1), label))
             for words, label in self._labels.items()
             if words[0] in folded and words[-1] in folded
             for start, end in _occurrences(words, folded)

@@ -19,7 +19,9 @@ Paths = StrPath | Sequence[StrPath]
 FORMATS = (".txt", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 
 # Hidden files, Excel's locks, Spark's markers, and what describes a data set.
-_NOT_DATA = re.compile(r"[._]|~\$|(?i:readme|licen[cs]e|dataset_infos?)\b")
+_NOT_DATA = re.compile(
+    r"[._]|~\$|(?:README|LICEN[CS]E)\b|(?i:readme|licen[cs]e|dataset_infos?)(?:\.|$)"
+)
 _LONGEST_NAME = 1000
 
 

@@ -66,9 +66,17 @@ def _problem(line: str, number: int, encoding: str) -> str | None:
         return "a NUL, as in a file that is not text"
     if not line.isascii() and SURROGATE.search(line):
         return f"not {encoding}; save the file as UTF-8"
+    if encoding == "CP1252" and _is_utf8(line.encode("cp1252")):
+        return "UTF-8, after a line in Windows-1252; save the whole file as UTF-8"
     if len(line) == MAX_LINE_CHARACTERS:
         return f"over the limit of {MAX_LINE_CHARACTERS:,} characters"
     return None
+
+
+def _is_utf8(line: bytes) -> bool:
+    """Whether it surely is. In Windows-1252, a quote after É or ß passes for UTF-8 too."""
+    is_valid = not SURROGATE.search(line.decode(errors="surrogateescape"))
+    return is_valid and bool(re.search(rb"(?![\xc9\xdf])[\xc2-\xf4]", line))
 
 
 def encoding_of(path: Path) -> str:

@@ -1,10 +1,10 @@
 """A chat's turns, and the messages that they make for a chat template."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from selectivedp.records.json_text import loads_redacted
 from selectivedp.records.roles import (
     ASSISTANT,
     INPUT,
@@ -131,7 +131,7 @@ def tools_of(text: str, turns: Sequence[Turn]) -> list[dict[str, Any]]:
 
 def _objects(text: str) -> list[dict[str, Any]]:
     with suppress(ValueError, RecursionError):
-        parsed = json.loads(text, strict=False)
+        parsed = loads_redacted(text)
         items = parsed if isinstance(parsed, list) else [parsed]
         if all(isinstance(item, dict) for item in items):
             return items

@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import functools
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -35,7 +36,7 @@ class Workbook:
                 header_row, header = self._header(sheet)
                 if header:
                     has_table = True
-                    cells = islice(self._cells(sheet), header_row, None)
+                    cells = islice(self._cells(sheet, checks_formulas=True), header_row, None)
                     yield self._body(cells, tuple(header), f"{self.path}, sheet {number}")
         if not has_table:
             raise InputError(
@@ -43,22 +44,41 @@ class Workbook:
                 "only a title may stand above it"
             )
 
-    def _load(self, file: Any) -> Any:
+    def _load(self, file: Any, data_only: bool = True) -> Any:
         import openpyxl
 
         try:
             with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-                return openpyxl.load_workbook(file, read_only=True, data_only=True)
+                return openpyxl.load_workbook(file, read_only=True, data_only=data_only)
         except Exception:  # it passes on whatever zipfile or the XML parser raises
             raise self._unreadable() from None
 
-    def _cells(self, sheet: Any) -> _Cells:
+    def _cells(self, sheet: Any, checks_formulas: bool = False) -> _Cells:
+        from openpyxl.cell.read_only import EMPTY_CELL
         from openpyxl.utils.escape import unescape
 
+        formulas = functools.cache(lambda: self._formulas(sheet.title))
+        for number, row in enumerate(self._rows(sheet), 1):
+            for cell in row if checks_formulas else ():
+                # A formula whose value is an empty text has the type "str".
+                is_unset = cell is not EMPTY_CELL and cell.value is None and cell.data_type == "n"
+                if is_unset and cell.coordinate in formulas():
+                    raise InputError(
+                        f"{self.path}, cell {cell.coordinate}: a formula has no saved value; open "
+                        "the file in a spreadsheet program and save it"
+                    )
+            values = (cell.value for cell in row)
+            yield number, [unescape(each) if isinstance(each, str) else each for each in values]
+
+    def _formulas(self, title: str) -> set[str]:
+        with open_bytes(self.path) as file, closing(self._load(file, data_only=False)) as book:
+            cells = (cell for row in self._rows(book[title]) for cell in row)
+            return {cell.coordinate for cell in cells if cell.data_type == "f"}
+
+    def _rows(self, sheet: Any) -> Iterator[Any]:
         sheet.reset_dimensions()  # some programs state a size that would cut rows off
         try:
-            for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
-                yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in row]
+            yield from sheet.iter_rows()
         except Exception:
             raise self._unreadable() from None
 

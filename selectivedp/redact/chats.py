@@ -1,7 +1,5 @@
 """Writing a redacted chat into the cells, and the form of messages, that it was read from."""
 
-import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,30 +12,25 @@ from selectivedp.records.roles import TOOL
 from selectivedp.records.rows import Row
 from selectivedp.redact.view import mask
 
-_CALL_ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 _ID_FIELDS = ("id", "tool_call_id", "tool_use_id")
 _TYPES = ("function", "text", "input_text", "output_text", "thinking", "tool_use", "tool_result")
-_SHORTEST_SOUGHT = 4  # characters of a secret that is looked for in an id
 
 
 class ChatWriter:
     """Writes one chat. No detector reads a message's other fields, so those are blanked.
 
     Args:
-        original: The chat with its secrets marked.
-        redacted: The same with them replaced.
+        redacted: The chat with its secrets replaced.
         blanked: Gains the names of the fields that are blanked.
         typed: Whether a value must keep its type, as in Parquet.
     """
 
-    def __init__(self, original: Record, redacted: Record, blanked: set[str], typed: bool) -> None:
+    def __init__(self, redacted: Record, blanked: set[str], typed: bool) -> None:
         self._turns, self._text = iter(redacted.turns), redacted.text
         self._blanked, self._typed = blanked, typed
-        values = (text.casefold() for text, label in original.pieces() if label)
-        self._secrets = {value for value in values if len(value) >= _SHORTEST_SOUGHT}
         calls = (call for each in redacted.messages() for call in each.get("tool_calls", ()))
         self._functions = [call["function"]["name"] for call in calls]
-        self._new_ids: dict[str, str] = {}
+        self._new_ids: dict[str, int] = {}
 
     def cells(self, row: Row, parts: Sequence[Part]) -> Iterator[tuple[int, Any]]:
         """Each part's position and new cell."""
@@ -67,23 +60,21 @@ class ChatWriter:
         return [self._rewritten(value[at[-1]], at, written) for at in paths if at not in joined]
 
     def _unread(self, value: Any, path: Path) -> Any:
-        """Flags such as `weight` stay, and so does what ties a tool's result to its call."""
+        """Flags such as `weight` stay, and calls' ids are numbered."""
         name = str(path[-1])
         is_in_part = len(path) > 1
+        if name in _ID_FIELDS and (is_in_part or name != "id") and value not in (None, ""):
+            return self._call_id(value)
         if not value or value == 1 or (name == "type" and value in _TYPES):
             return value
         if is_in_part and name == "index" and isinstance(value, int):
             return value
-        if name in _ID_FIELDS and (is_in_part or name != "id"):
-            return self._call_id(value)
         self._blanked.add(name)
         return mask(label_of(name)) if isinstance(value, str) and name != "spans" else None
 
     def _call_id(self, given: Any) -> Any:
-        text = str(given).casefold()
-        if _CALL_ID.fullmatch(text) and not any(secret in text for secret in self._secrets):
-            return given
-        return self._new_ids.setdefault(json.dumps(given), f"call{len(self._new_ids) + 1:05}")
+        number = self._new_ids.setdefault(str(given), len(self._new_ids) + 1)
+        return number if isinstance(given, int) else f"call{number:05}"
 
 
 def _of_same_types(old: Any, new: Any) -> Any:

@@ -12,6 +12,7 @@ from selectivedp.detect.policy import Policy
 from selectivedp.detect.registry import get_policy
 from selectivedp.detect.rules import Rules
 from selectivedp.records import Record, add_spans
+from selectivedp.records.json_text import decoded
 from selectivedp.records.occurrences import Values
 from selectivedp.redact.cells import Value
 from selectivedp.redact.view import secrets_of
@@ -96,19 +97,20 @@ class UnitSecrets:
         self._declared.add(declared := list(declared))
         self.values |= dict.fromkeys(declared)
         for record in records:
-            self.values |= dict.fromkeys(secrets_of(record))
-            self._in_texts |= _distinctive(record.text, record.spans)
+            self.values |= (secrets := dict.fromkeys(secrets_of(record)))
+            self._in_texts |= _distinctive(secrets)
         for value, spans in cells:
-            self.values |= dict.fromkeys(secrets_of(Record(value.text, spans=tuple(spans))))
-            self._in_cells |= _distinctive(value.text, spans)
+            secrets = dict.fromkeys(secrets_of(Record(value.text, spans=tuple(spans))))
+            self.values |= secrets
+            self._in_cells |= _distinctive(secrets)
 
     def marked(self, record: Record) -> Record:
         """A text with the secrets of the other columns marked too."""
-        return add_spans(record, self._of_cells.find(record.text)) if self._in_cells else record
+        return add_spans(record, _found(self._of_cells, record.text)) if self._in_cells else record
 
     def spans(self, value: Value, found: Sequence[Span]) -> list[Span]:
         """The spans found in a value of another column, and the unit's other secrets in it."""
-        declared, mentioned = self._declared.find(value.text), self._of_all.find(value.text)
+        declared, mentioned = self._declared.find(value.text), _found(self._of_all, value.text)
         if _reading(value) is not Reading.TEXT:
             declared = [span for span in declared if span.end - span.start >= _FEWEST_LETTERS]
             mentioned = [span for span in mentioned if _is_no_coincidence(value.text, span)]
@@ -121,6 +123,11 @@ class UnitSecrets:
     @cached_property
     def _of_all(self) -> Mentions:
         return Mentions([*self._in_texts, *self._in_cells])
+
+
+def _found(mentions: Mentions, text: str) -> list[Span]:
+    plain = decoded(text)
+    return list(map(plain.in_original, mentions.find(plain.text)))
 
 
 def _label_of_whole(value: Value) -> str | None:
@@ -154,9 +161,8 @@ def _is_no_coincidence(text: str, span: Span) -> bool:
     return is_whole and digits >= _FEWEST_DIGITS and span.label not in _CALENDAR
 
 
-def _distinctive(text: str, spans: Iterable[Span]) -> dict[tuple[str, str], None]:
-    """The (value, label) of those spans that are too long to recur by chance, in order."""
-    pairs = ((text[start:end], label) for start, end, label in spans)
+def _distinctive(pairs: Iterable[tuple[str, str]]) -> dict[tuple[str, str], None]:
+    """Those (value, label) pairs that are too long to recur by chance, in order."""
     return {
         (value, label): None
         for value, label in pairs

@@ -86,7 +86,7 @@ class RowRedactor:
             records.append(redacted := replace_spans(marked, self.replacement))
             self.summary.secrets += len(redacted.spans)
             if at is not None and redacted.turns:
-                writer = ChatWriter(marked, redacted, self.summary.blanked, examined.typed)
+                writer = ChatWriter(redacted, self.summary.blanked, examined.typed)
                 for position, cell in writer.cells(row, layout.parts or [Part(MESSAGES, at)]):
                     cells[position] = cell
             elif at is not None:

@@ -166,6 +166,9 @@ def _write_parquet(source: ParquetFile, rows: Iterator[RedactedRow], out: IO[byt
 
 def _parquet_cells(redacted: RedactedRow, schema: Any) -> list[Any]:
     cells, at = redacted.row.cells, redacted.layout.spans
+    for position in redacted.layout.text_cells():
+        if type(cells[position]) in (int, float):  # an answer, in a column that is now text
+            cells[position] = str(cells[position])
     if at is not None and isinstance(cells[at], list) and not schema[at].type.num_fields:
         cells[at] = json.dumps(cells[at], ensure_ascii=False)  # was null, in a column of JSON
     return cells
@@ -181,7 +184,8 @@ def _redacted_schema(original: Any, layout: Layout) -> Any:
     text, number = pyarrow.string(), pyarrow.int64()
     kinds = dict.fromkeys(layout.secrets, text)
     texts = layout.text_cells()
-    kinds |= {at: text for at in texts if pyarrow.types.is_dictionary(original[at].type)}
+    to_text = pyarrow.types.is_dictionary, pyarrow.types.is_integer, pyarrow.types.is_floating
+    kinds |= {at: text for at in texts if any(test(original[at].type) for test in to_text)}
     if layout.spans is not None:
         column = {"column": text} if len(layout.text) > 1 else {}
         span = pyarrow.struct({"start": number, "end": number, "label": text} | column)

@@ -26,6 +26,15 @@ from selectivedp.views.public_model import PublicModel
         '{"username": "[[jsmithx]]", "seen": {"[[jsmithx]]": "today"}}',
         '{"note": "Thanks,\\n[[Sheri]]"}',
         '{"name": "get_order", "arguments": {"name": "[[long day]]"}}',
+        '{"name": "[[Sheri]]", "parameters": {"pulse": "low"}, "required": ["[[Amy]]"]}',
+        '{"[[Okonkwo]]": "late", "Zipcode": null}',
+        '{"username": "[[maple_fox]]", "seen": {"[[maple_fox]]": "today"}}',
+        '{"name": "[[Ada Okonkwo]]", "seen": {"[[okonkwo]]": "today"}}',
+        '{"password": {"old": "[[sunshine]]"}, "url": "[[https:\\/\\/a.com\\/open\\/door]]"}',
+        '{"password": "[[t\\u00fcr a]]", "note": "it was [[tür a]]"}',
+        '{"body": "{\\"password\\": \\"[[sunshine]]\\", \\"sku_code\\": -Infinity}"}',
+        "{'note': \"{'password': '[[it\\'s open]]'}\"}",
+        pytest.param(f"<password>[[{'open ' * 50}door]]</password>", id="long"),
         'it was cut: {"password": "[[sunshine]]", "us',
         "{'password': '[[sunshine]]', 'color': 'blue'}",
         "settings:\n  DB_PASSWORD: [[sunshine]]\n  color: blue",
@@ -48,6 +57,10 @@ def test_a_value_is_secret_by_its_key(marked):
     text = re.sub(r"\[\[(?=\w)|(?<=\w)\]\]", "", marked)
     [spans] = get_detector("fast").detect([text])
     assert [text[start:end] for start, end, _ in spans] == re.findall(r"\[\[(\w.*?)\]\]", marked)
+
+
+def test_a_password_may_be_only_signs():
+    assert get_detector("fast").detect(['{"password": "!@#$%"}']) == [[(14, 19, "PASSWORD")]]
 
 
 def keys(value):

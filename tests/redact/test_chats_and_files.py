@@ -1,5 +1,6 @@
 """`redact` writes back the layout and the files that it read, and JSON stays valid."""
 
+import datetime
 import gzip
 import json
 import random
@@ -24,6 +25,7 @@ from selectivedp.spans import Span
 
 def test_a_call_keeps_its_form_and_loses_its_secrets():
     expected = chats.with_call("<USERNAME>", "<PASSWORD>", "<ZIP>", "<FIRST_NAME>")
+    expected = json.loads(json.dumps(expected).replace("call_1", "call00001"))
     assert redacted([chats.with_call()]) == [expected]
 
 
@@ -50,14 +52,14 @@ def test_a_secret_number_in_typed_arguments_becomes_null():
     assert redacted([row(14224)], suffix="parquet") == [row(None)]
 
 
-def test_an_id_that_holds_a_secret_is_replaced_in_the_call_and_its_result():
-    row = json.loads(json.dumps(chats.with_call()).replace("call_1", "for_manager"))
+def test_an_id_is_replaced_in_the_call_and_its_result():
+    row = json.loads(json.dumps(chats.with_call()).replace("call_1", "jo_sahni"))
     _, asked, answered, _ = redacted([row])[0]["messages"]
-    assert asked["tool_calls"][0]["id"] == answered["tool_call_id"] != "for_manager"
+    assert asked["tool_calls"][0]["id"] == answered["tool_call_id"] == "call00001"
 
 
-USE = {"type": "tool_use", "id": "t1", "name": "find_order", "input": {"note": "#"}}
-RESULT = {"type": "tool_result", "tool_use_id": "t1", "content": "#"}
+USE = {"type": "tool_use", "id": "call00001", "name": "find_order", "input": {"note": "#"}}
+RESULT = {"type": "tool_result", "tool_use_id": "call00001", "content": "#"}
 
 
 @pytest.mark.parametrize(
@@ -73,6 +75,8 @@ RESULT = {"type": "tool_result", "tool_use_id": "t1", "content": "#"}
         {"messages": "[{'role': 'user', 'content': '#'}]"},
         {"messages": [{"role": "assistant", "content": None, "refusal": "#"}]},
         {"messages": [{"role": "tool", "content": {"a": ["#", None]}}]},
+        {"messages": [{"role": "tool", "content": ["#", "a"]}]},
+        {"messages": [{"role": "#", "content": [RESULT]}]},
         {
             "messages": [
                 {"role": "assistant", "content": [{"type": "thinking", "thinking": "#"}, USE]},
@@ -120,13 +124,90 @@ values = st.recursive(
 )
 
 
-@given(values, st.lists(st.tuples(st.integers(0, 60), st.integers(1, 9)), max_size=6))
+@given(values, st.lists(st.tuples(st.integers(0, 90), st.integers(1, 9)), max_size=6))
 def test_json_stays_valid_under_any_spans_and_replacements(value, places):
-    text = json.dumps({"a": value})
+    text = json.dumps({"a": value, "b": json.dumps({"c": value})})
     spans = [Span(at, min(at + size, len(text)), "X") for at, size in places if at < len(text)]
     for replacer in (Masks(), lambda label, rng: '"\\\n'):
         [view] = redact_unit([add_spans(Record(text), spans)], replacer, random.Random(0))
-        assert isinstance(json.loads(view.text), dict)
+        is_one_secret = bool(view.spans) and view.spans[0].start == 0
+        assert is_one_secret or isinstance(json.loads(view.text), dict)
+
+
+def masked(record):
+    return redact_unit([record], Masks(), random.Random(0))[0].text
+
+
+@pytest.mark.parametrize("secret", ['{"a": [1, 2, 3]}', '["b"]', "7"])
+@pytest.mark.parametrize(("text", "mask"), [("It is #.", "<X>"), ('{"k": #}', '"<X>"')])
+def test_a_secret_that_is_json_shows_nothing_of_its_shape(secret, text, mask):
+    span = Span(start := text.index("#"), start + len(secret), "X")
+    assert masked(add_spans(Record(text.replace("#", secret)), [span])) == text.replace("#", mask)
+
+
+@pytest.mark.parametrize("secret", ["José Müller", 'a"b\\c', "01/05/1990", 14224])
+@pytest.mark.parametrize("options", [{"secret_columns": ["password"]}, {}])
+def test_a_columns_secret_is_found_in_json_within_json(secret, options):
+    def text(value):
+        return json.dumps({"a": json.dumps({"b": value}).replace("/", "\\/")})
+
+    save("a.jsonl", [{"text": text(secret), "password": secret}])
+    redact_file("a.jsonl", "b.jsonl", "supplied", **options)
+    assert load_records("b.jsonl")[0].text == text("<PASSWORD>")
+
+
+def test_a_declared_secret_is_found_in_json_that_was_cut_off():
+    [record] = load_records([{"text": '{"a": "Jos\\u00e9", "b', "n": "José"}], secret_columns=["n"])
+    assert masked(record) == '{"a": "<N>", "b'
+
+
+def test_keys_that_share_a_mask_keep_their_values():
+    def row(arguments):
+        call = {"function": {"name": "find", "arguments": arguments}}
+        return {"messages": [{"role": "assistant", "tool_calls": [call]}]}
+
+    given, expected = {"a@b.com": "in", "c@d.com": "out"}, {"<EMAIL>": "in", "<EMAIL> 2": "out"}
+    assert redacted([row(given)]) == [row(expected)]
+    [view] = redact_unit(
+        detect_records(load_records([row(given)]), "fast"), Masks(), random.Random(0)
+    )
+    assert view.messages()[0]["tool_calls"][0]["function"]["arguments"] == expected
+
+
+def test_answers_that_are_numbers_become_text_in_parquet():
+    pd.DataFrame({"question": ["a", "b"], "answer": [14224, 5]}).to_parquet("a.parquet")
+    redact_file(
+        "a.parquet",
+        "b.parquet",
+        lambda text: [(*m.span(), "X") for m in re.finditer("14224", text)],
+    )
+    assert list(pd.read_parquet("b.parquet")["answer"]) == ["<X>", "5"]
+
+
+def test_a_workbooks_secret_columns_are_never_passed_over():
+    book = openpyxl.Workbook()
+    book.active.append(["text", "dob", "name"])
+    book.active.append(["Ann, born 1990-01-05", datetime.date(1990, 1, 5)])
+    book.active["C2"].number_format = "0"  # empty, and no formula
+    book.save("a.xlsx")
+    assert masked(*load_records("a.xlsx", secret_columns=["dob"])) == "Ann, born <DOB>"
+    book.active["C2"] = '="Ann"'
+    book.save("a.xlsx")
+    with pytest.raises(InputError, match="cell C2: a formula has no saved value"):
+        load_records("a.xlsx", secret_columns=["name"])
+
+
+def test_one_lines_encoding_does_not_garble_another():
+    Path("a.txt").write_bytes("José\nJOSÉ’s\n".encode("cp1252") + "Zoë\n".encode())
+    with pytest.raises(InputError, match="line 3: UTF-8, after"):
+        load_records("a.txt")
+
+
+def test_a_folders_data_may_be_about_licenses():
+    Path("in").mkdir()
+    for name in ("license-renewals", "license", "README-first"):
+        Path(f"in/{name}.txt").write_text(name, encoding="utf-8")
+    assert [record.text for record in load_records("in")] == ["license-renewals"]
 
 
 ROWS = [{"user": "u1", "text": "Café 4471"}, {"user": "u2", "text": "=A 12"}]
