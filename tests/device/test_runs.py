@@ -13,6 +13,7 @@ from selectivedp.attacks import Scorer
 from selectivedp.detect.ner import TokenClassifier
 from selectivedp.engine import Engine
 from selectivedp.records import Record
+from selectivedp.simulate import support_chats
 from selectivedp.views import PublicModel
 
 TEXTS = ["Thank you for your help.", "my wife left me last year", "It was harbor pencil day. " * 9]
@@ -33,9 +34,10 @@ def weights(model):
 def test_each_method_learns_and_saves_what_it_trained(make_trainer, device, tmp_path, name):
     trainer = make_trainer(output_dir=tmp_path, learning_rate=3e-3, epsilon=50, **RUNS[name])
     assert trainer.model.device.type == device.type
-    before = trainer.evaluate(TEXTS)["perplexity"]
+    unseen = [chat["text"][:30] for chat in support_chats(3, seed=1)]
+    before = trainer.evaluate(unseen)["perplexity"]
     result = trainer.train()
-    assert trainer.evaluate(TEXTS)["perplexity"] < before
+    assert trainer.evaluate(unseen)["perplexity"] < before
     saved = AutoModelForCausalLM.from_pretrained(tmp_path)
     assert torch.equal(weights(saved), weights(result.model))
     is_philox = device.type == "cuda" and name != "missed_epsilon"
