@@ -142,10 +142,11 @@ def _reference(
 ) -> tuple[Any, Any]:
     """Without one the attacks are weaker but as sound, since non-members calibrate them."""
     from selectivedp.models import has_adapter, sharing_copy
+    from selectivedp.models.adapter_notes import AdapterNotes
 
     if name is not None:
         return _load(name)
-    if has_adapter(model):
+    if has_adapter(model) and not AdapterNotes.read(model.active_peft_config).base_weights:
         return sharing_copy(model, ()).unload(), tokenizer
     if privacy is not None and privacy.base_model:
         with contextlib.suppress(InputError):  # the audit notes that there was none

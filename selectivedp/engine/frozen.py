@@ -45,7 +45,7 @@ class Dequantising(nn.Module):
     def __init__(self, layer: Any) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias
-        self._state = getattr(layer, "state", None)
+        self.state = getattr(layer, "state", None)
 
     def forward(self, x: Tensor) -> Tensor:
         from peft.utils.integrations import dequantize_bnb_weight
@@ -54,7 +54,7 @@ class Dequantising(nn.Module):
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
 
         def matrix() -> Tensor:
-            return dequantize_bnb_weight(self.weight, self._state).to(dtype).T
+            return dequantize_bnb_weight(self.weight, self.state).to(dtype).T
 
         output = converted_product(x.reshape(-1, x.shape[-1]).to(dtype), matrix, None)
         output = output.view(*x.shape[:-1], -1)

@@ -59,7 +59,8 @@ class Tape(TorchFunctionMode):
         output = rule(self, *args, **kwargs) if rule else None
         if output is not None:
             return output
-        if self.weights.precision.widens:
+        is_offset = bool(args) and args[0] is self.weights.offset  # which is known by its identity
+        if self.weights.precision.widens and not is_offset:
             return _in_float32(func, args, kwargs)
         return func(*args, **kwargs)
 

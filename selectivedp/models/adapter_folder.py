@@ -12,6 +12,7 @@ from selectivedp.errors import InputError
 from selectivedp.files import StrPath
 from selectivedp.models.adapter_notes import AdapterNotes
 from selectivedp.models.adapters import adapter_modules, base_of
+from selectivedp.models.ledger import config_ledger
 from selectivedp.models.precision import TRAINING_DTYPE, frozen_half_dtype
 from selectivedp.models.pretrained import from_pretrained
 from selectivedp.models.weights import embedding_weights
@@ -28,6 +29,7 @@ class StoredAdapter(NamedTuple):
     base: str
     base_options: dict[str, Any]
     is_classifier: bool
+    embedding_rows: int | None
 
     @classmethod
     def find(cls, source: StrPath) -> "StoredAdapter | None":
@@ -49,18 +51,22 @@ class StoredAdapter(NamedTuple):
                 "peft.PeftModel.from_pretrained, and pass the result"
             )
         options: dict[str, Any] = {"revision": config.revision} if config.revision else {}
-        options |= AdapterNotes.read(config).base_options
+        notes = AdapterNotes.read(config)
+        options |= notes.base_options
+        is_classifier = "labels" in options or config.task_type == "SEQ_CLS"
         if labels := options.pop("labels", None):
             options["id2label"] = dict(enumerate(labels))
             options["label2id"] = {name: index for index, name in enumerate(labels)}
         return cls(
-            folders[0], config.base_model_name_or_path, options, config.task_type == "SEQ_CLS"
+            folders[0], config.base_model_name_or_path, options, is_classifier, notes.embedding_rows
         )
 
     def loaded_onto(self, base: Any) -> Any:
         """The base model with this adapter, ready to be trained again."""
         import peft
 
+        if self.embedding_rows:
+            base.resize_token_embeddings(self.embedding_rows, mean_resizing=False)
         try:
             return peft.PeftModel.from_pretrained(
                 base, str(self.folder), is_trainable=True, torch_device="cpu"
@@ -80,6 +86,10 @@ def write_adapter(model: Any, folder: Path) -> None:
     config.auto_mapping = {"base_model_class": type(base).__name__}
     config.auto_mapping["parent_library"] = type(base).__module__
     config.inference_mode = True
+    if has_unsaved_base(model):
+        config.base_model_name_or_path = None
+    if _has_new_tokens(base):
+        notes.embedding_rows = base.config.get_text_config().vocab_size
     notes.write(config)
     config.save_pretrained(str(folder))
 
@@ -105,12 +115,23 @@ def _changed_weights(model: Any, notes: AdapterNotes) -> list[str]:
     ]
 
 
+def has_unsaved_base(model: Any) -> bool:
+    """Whether the base model has had training that the one stored under its name has not."""
+    stored = _stored_config(base_of(model))
+    entries = 0 if stored is None else len(config_ledger(stored).entries)
+    return AdapterNotes.read(model.active_peft_config).base_entries > entries
+
+
 def _has_new_tokens(base: Any) -> bool:
+    stored, own = _stored_config(base), base.config.get_text_config()
+    return stored is not None and stored.get_text_config().vocab_size != own.vocab_size
+
+
+def _stored_config(base: Any) -> Any:
     if base.config.name_or_path:
         with suppress(InputError):
-            stored = from_pretrained(AutoConfig, base.config.name_or_path, "model")
-            return stored.get_text_config().vocab_size != base.config.get_text_config().vocab_size
-    return False
+            return from_pretrained(AutoConfig, base.config.name_or_path, "model")
+    return None
 
 
 def _base_options(base: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""What an adapter carries about its own training, wherever peft saves or loads it.
+"""What an adapter carries about its own training.
 
-peft drops unknown keys from adapter_config.json. It keeps all that stands in `auto_mapping`.
+peft drops unknown keys from adapter_config.json. It keeps all that stands in `auto_mapping`, if the
+adapter has a `task_type`.
 """
 
 from dataclasses import asdict, dataclass, field
@@ -22,12 +23,14 @@ class AdapterNotes:
         base_entries: How many of its first entries were in the base model's own ledger.
         base_options: For the base model's `from_pretrained`: its precision, and its classes.
         base_weights: Weights of the base model that differ from the stored ones, by name.
+        embedding_rows: The size of its vocabulary, if that was changed.
     """
 
     ledger: dict[str, Any] | None = None
     base_entries: int = 0
     base_options: dict[str, Any] = field(default_factory=dict)
     base_weights: list[str] = field(default_factory=list)
+    embedding_rows: int | None = None
 
     @classmethod
     def read(cls, peft_config: Any) -> "AdapterNotes":

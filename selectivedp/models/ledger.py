@@ -14,7 +14,7 @@ def model_ledger(model: Any) -> Ledger:
 
     It lives in the config, so every copy carries it.
     """
-    own = _entries(getattr(model.config, CONFIG_KEY, None))
+    own = config_ledger(model.config).entries
     entries = list(own)
     for adapter in _adapters(model):
         if not getattr(adapter, _IS_ENTERED, False):
@@ -27,7 +27,7 @@ def model_ledger(model: Any) -> Ledger:
 
 def set_model_ledger(model: Any, ledger: Ledger) -> None:
     """Replace it. `ledger` must begin with all that `model_ledger` gave."""
-    base_entries = len(_entries(getattr(model.config, CONFIG_KEY, None)))
+    base_entries = len(config_ledger(model.config).entries)
     for adapter in _adapters(model):
         notes = AdapterNotes.read(adapter)
         if not getattr(adapter, _IS_ENTERED, False):
@@ -36,6 +36,11 @@ def set_model_ledger(model: Any, ledger: Ledger) -> None:
         notes.write(adapter)
         setattr(adapter, _IS_ENTERED, True)
     setattr(model.config, CONFIG_KEY, ledger.to_dict())
+
+
+def config_ledger(config: Any) -> Ledger:
+    """The ledger in a model's config, without that of an adapter that was loaded since."""
+    return Ledger(_entries(getattr(config, CONFIG_KEY, None)))
 
 
 def _adapters(model: Any) -> list[Any]:

@@ -24,6 +24,7 @@ from selectivedp.models.precision import TRAINING_DTYPE
 from selectivedp.models.pretrained import from_pretrained, hub_keywords
 from selectivedp.models.recurrent import RecurrentLM, read_config
 
+_CLASSIFIER_HEADS = ("classifier", "pre_classifier", "classification_head", "score", "pooler")
 _PUBLIC_TOKENIZER, _BYTES = "distilbert/distilgpt2", 256
 
 
@@ -88,8 +89,8 @@ def _with_all_weights(auto_class: Any, source: StrPath, **options: Any) -> Any:
     if "dtype" not in options:
         is_kept = is_large_source(source, auto_class, options)
         options["dtype"] = "auto" if is_kept else TRAINING_DTYPE
-    if isinstance(quantisation := options.get("quantization_config"), Mapping):
-        options["quantization_config"] = BitsAndBytesConfig.from_dict(dict(quantisation))
+    if options.get("quantization_config") is not None:
+        options["quantization_config"] = _quantisation(options["quantization_config"], auto_class)
     model, report = from_pretrained(
         auto_class, source, "model", **options | {"output_loading_info": True}
     )
@@ -102,6 +103,19 @@ def _with_all_weights(auto_class: Any, source: StrPath, **options: Any) -> Any:
         )
     model.drawn_weights = missing  # an adapter must store them, since its base has none
     return model
+
+
+def _quantisation(given: Any, auto_class: Any) -> Any:
+    """As an object. A classifier's head is trained, so it is left out."""
+    if isinstance(given, BitsAndBytesConfig):
+        given = given.to_dict()
+    if not isinstance(given, Mapping):
+        return given
+    settings = dict(given)
+    if auto_class is AutoModelForSequenceClassification:
+        skipped = settings.get("llm_int8_skip_modules") or ()
+        settings["llm_int8_skip_modules"] = sorted({*skipped, *_CLASSIFIER_HEADS})
+    return BitsAndBytesConfig.from_dict(settings)
 
 
 def _check_tokens_fit(tokenizer: Any, rows: int) -> None:

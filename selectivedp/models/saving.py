@@ -63,6 +63,7 @@ def save_model(
         tokenizer.save_pretrained(folder)
     with tempfile.TemporaryDirectory(".tmp", ".", folder) as scratch:
         loaded = _loaded_like(model, folder, scratch)
+        _round_buffers_like(base_of(model), loaded)
         check_same_outputs(model, loaded, "loaded again, the saved model")
 
 
@@ -170,6 +171,16 @@ def _loaded_like(model: Any, folder: Path, scratch: str) -> Any:
     if not is_plain(model) and not (folder / "model.safetensors").exists():
         options |= {"device_map": dict(_blocks_on_disk(base)), "offload_folder": scratch}
     return from_pretrained(type(base), folder, "model", **options)
+
+
+def _round_buffers_like(trained: Any, loaded: Any) -> None:
+    """Constants that are not saved, such as RoPE's, stay rounded in a model that was once half."""
+    own = dict(trained.named_buffers())
+    for name, buffer in loaded.named_buffers():
+        if name in own and buffer.is_floating_point() and buffer.shape == own[name].shape:
+            values = own[name].to(buffer)
+            if not buffer.is_meta and torch.allclose(values, buffer, rtol=2**-7, atol=1e-7):
+                buffer.copy_(values)
 
 
 def _blocks_on_disk(module: Any, prefix: str = "") -> Iterator[tuple[str, str]]:

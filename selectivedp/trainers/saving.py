@@ -10,6 +10,7 @@ from selectivedp.errors import InputError
 from selectivedp.files import StrPath, atomic_files
 from selectivedp.models import adapter_folder, has_adapter, model_ledger, save_model
 from selectivedp.models.merging import merged_dtype
+from selectivedp.models.precision import TRAINING_DTYPE, is_quantised
 from selectivedp.models.saving import save_adapter
 from selectivedp.report import PrivacyReport
 from selectivedp.report.html import write_report
@@ -44,8 +45,11 @@ def save(
     if model_ledger(model).entries != guarantee.phases:
         raise InputError("the model has been trained since, so this report does not hold for it")
     folder, privacy = Path(folder), PrivacyReport.of(guarantee)
-    wants_whole = merge_adapter or not has_adapter(model)
+    needs_whole = not has_adapter(model) or adapter_folder.has_unsaved_base(model)
+    wants_whole = merge_adapter or needs_whole
     dtype = merged_dtype(model) if wants_whole else None
+    if needs_whole and dtype is None and not is_quantised(model):
+        dtype = TRAINING_DTYPE
     with atomic_files(folder) as draft:
         if has_adapter(model):
             save_adapter(model, tokenizer, draft / adapter_folder.FOLDER)

@@ -214,6 +214,9 @@ def readied(job: Job) -> Job:
         with torch.random.fork_rng([]):
             torch.set_rng_state(job.random_state)
             model = adapters.with_adapter(model, job.adapter)
+    if adapters.has_adapter(model) and job.facts.task != "classification":
+        for config in model.peft_config.values():  # without one, peft would save no ledger
+            config.task_type = config.task_type or KINDS[job.facts.task].peft_task
     if job.facts.adapted and options.schedule.train_embeddings:  # peft has frozen them
         for weight in embedding_weights(model):
             weight.requires_grad_()

@@ -45,7 +45,9 @@ def loading_options(source: StrPath | None, auto_class: Any, options: Options) -
     if options.runtime.use_cpu:
         device = "cpu"
     if device is not None or quantises:  # weights are quantised as they reach the device
-        loading["device_map"] = {"": default_device() if device is None else device}
+        device = default_device() if device is None else device
+        is_own_gpu = str(device) == "cuda"  # which the threads that load would take for the first
+        loading["device_map"] = {"": torch.cuda.current_device() if is_own_gpu else device}
     if StoredAdapter.find(source):
         return loading | ({"dtype": dtype} if dtype else {})
     stays_frozen = wanted.adds_adapter or quantises or is_large_source(source, auto_class, loading)

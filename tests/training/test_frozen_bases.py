@@ -182,6 +182,53 @@ def test_a_classifiers_new_weights_and_classes_stay_with_its_adapter(tmp_path):
     assert_alike(loaded(IDS).logits, trainer.model(IDS).logits)
 
 
+def test_peft_itself_saves_the_ledger_of_an_adapter_that_named_no_task(base, tmp_path):
+    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base), peft.LoraConfig(r=2))
+    trainer_for(model).train()
+    model.save_pretrained(tmp_path)
+    assert len(model_ledger(load_model(tmp_path)[0]).entries) == 1
+
+
+def test_an_adapter_never_names_a_base_that_it_was_not_trained_on(base, tmp_path):
+    trained = trainer_for(base).train().model
+    trainer_for(trained, lora_rank=2, merge_adapter=False, output_dir=tmp_path).train()
+    assert_alike(load_model(tmp_path)[0](IDS).logits, trained(IDS).logits)
+    with pytest.raises(InputError, match="names no base model"):
+        load_model(tmp_path / "adapter")
+
+
+def test_an_adapter_on_resized_embeddings_loads_again(base, tmp_path):
+    model = AutoModelForCausalLM.from_pretrained(base)
+    model.resize_token_embeddings(1030)
+    trainer_for(model, lora_rank=2, output_dir=tmp_path).train()
+    assert_alike(load_model(tmp_path / "adapter")[0](IDS).logits, model(IDS).logits)
+
+
+def test_a_half_precision_model_with_rounded_constants_is_trained_in_full_and_saved(tmp_path):
+    sizes = {"hidden_size": 160, "head_dim": 8, "initializer_range": 0.2}
+    model = tiny.stock("gemma3_text", vocab_size=1024, **sizes).bfloat16()
+    trainer_for(model, tokenizer=tiny.tokenizer(), output_dir=tmp_path).train()
+    assert_alike(AutoModelForCausalLM.from_pretrained(tmp_path)(IDS).logits, model(IDS).logits, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("family", "task", "options"),
+    [
+        ("distilbert", "classification", {"load_in_4bit": True}),
+        ("bart", "seq2seq", {"lora_rank": 2, "bf16": False}),
+        ("llama", "causal", {"load_in_8bit": True, "peft_config": {"r": 2, "use_dora": True}}),
+    ],
+)
+def test_other_tasks_and_adapters_train_on_a_frozen_base(tmp_path, family, task, options):
+    tiny.stock(family, task, 1024).bfloat16().save_pretrained(tmp_path / "base")
+    tiny.tokenizer().save_pretrained(tmp_path / "base")
+    rows = [{"text": f"note {n}", "label": n % 3, "target": "ok"} for n in range(6)]
+    trainer = trainer_for(tmp_path / "base", rows, output_dir=tmp_path / "out", **options)
+    trainer.train()
+    assert all(each.any() for name, each in trainer.model.named_parameters() if "lora_B" in name)
+    assert PrivacyReport.load(tmp_path / "out/adapter").task == task
+
+
 def test_layers_that_the_user_froze_stay_in_half_precision(base, tmp_path):
     model = AutoModelForCausalLM.from_pretrained(base).requires_grad_(False)
     model.model.layers[1].requires_grad_()
