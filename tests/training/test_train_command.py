@@ -62,8 +62,10 @@ def test_saved_spans_are_reused(run, tmp_path):
         run(f"{train} --dry-run {how}")[1]
         for how in (f"--spans {tmp_path}/spans.jsonl", "--detector digits")
     ]
-    assert plans[0].splitlines()[:-1] == plans[1].splitlines()[:-1]
-    assert all(word in plans[0] for word in ("Units: 20", "Masked", "detected_swap", "time"))
+    assert plans[0].partition("Estimated")[0] == plans[1].partition("Estimated")[0]
+    assert all(
+        word in plans[0] for word in ("Units: 20", "Masked", "detected_swap", "time", "memory")
+    )
     assert run(f"{train} --spans {tmp_path}/spans.jsonl --out {tmp_path}/out")[0] == 0
     assert json.loads((tmp_path / "out/privacy.json").read_text())["detector"] == "digits"
 

@@ -292,11 +292,10 @@ def test_an_option_of_the_wrong_kind_is_refused_by_name(make_trainer, options):
         make_trainer(**options)
 
 
-def test_files_that_would_be_taken_for_texts_are_refused(make_trainer, tmp_path):
+def test_files_are_not_taken_for_texts(make_trainer, tmp_path):
     path = tmp_path / "a.jsonl"
     path.write_text('{"text": "Hi"}')
-    with pytest.raises(InputError, match="files' names"):
-        make_trainer([str(path)])
+    assert [record.text for [record] in make_trainer([str(path)])._job.corpus.train] == ["Hi"]
     with path.open() as file, pytest.raises(InputError, match="expected a path"):
         make_trainer(file)
     with pytest.raises(InputError, match="evaluation data is the training data"):
