@@ -83,7 +83,7 @@ def test_steps_without_noise_end_where_they_do_on_a_cpu(make_trainer, new_model)
     assert (on_device - on_cpu).norm() < 1e-3 * on_cpu.norm()
 
 
-@pytest.mark.parametrize("nth", [2, 6, 8], ids=["a teacher", "first phase", "second phase"])
+@pytest.mark.parametrize("nth", [2, 3, 6], ids=["a teacher", "first phase", "second phase"])
 def test_an_interrupted_run_resumes(make_trainer, tmp_path, monkeypatch, nth):
     options = {"replacement": "fakes", "optim": "sgd", "learning_rate": (1e-3, 1e-9)}
     whole = make_trainer(**options).train()
