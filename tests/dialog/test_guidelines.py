@@ -37,7 +37,7 @@ def test_only_a_fitting_rule_is_used_and_edits_are_picked_up(rules, caplog):
     rules.write_text("If someone asks the time, say you have no clock.\nBe brief.")
     assert part.find(["What time is it in Lima?"]).endswith("no clock.")
     assert part.find(["My dog loves long walks."]) == "Be brief."
-    rules.write_bytes(b"\xff")
+    rules.write_bytes(b"\x81")  # in neither UTF-8 nor Windows-1252
     assert part.find(["My dog loves long walks."]) == "Be brief."
     assert "line 1: not UTF-8" in caplog.text
     with pytest.raises(InputError, match="is not a file"):
