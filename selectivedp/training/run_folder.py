@@ -61,7 +61,7 @@ def unfinished_version(output: StrPath | None) -> int | None:
     path = Path(output or "", UNFINISHED, _SETTINGS).expanduser()
     if output is None or not path.exists():
         return None
-    return FORMAT_VERSION if "canary_layout" in read_json(path, FORMAT_VERSION, oldest=1) else 1
+    return _version_of(read_json(path, FORMAT_VERSION, oldest=1))
 
 
 def check_output(output: StrPath) -> Path:
@@ -168,10 +168,8 @@ def _continued(
     saved = read_json(path, FORMAT_VERSION, oldest=1)
     try:
         earlier, steps_before = dict(saved["settings"]), saved["steps_before"]
-        version, layout = (
-            (FORMAT_VERSION, saved["canary_layout"]) if "canary_layout" in saved else (1, 1)
-        )
-        claim = Claim(folder, saved["canary_seed"], layout, ledger, version)
+        layout = saved.get("canary_layout", 1)
+        claim = Claim(folder, saved["canary_seed"], layout, ledger, _version_of(saved))
     except (KeyError, TypeError):
         raise InputError(f"{path} is damaged") from None
     if _steps(ledger) == steps_before:
@@ -185,6 +183,11 @@ def _continued(
         )
     check_repeated(earlier, settings)
     return claim
+
+
+def _version_of(saved: Mapping[str, Any]) -> int:
+    """Of a `run.json`. Version 1 had no layout of canaries."""
+    return FORMAT_VERSION if "canary_layout" in saved else 1
 
 
 def _require_free(
